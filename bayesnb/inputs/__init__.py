@@ -1,0 +1,1 @@
+"""Tables in: files, column schema, label and level coding, and every input check."""
