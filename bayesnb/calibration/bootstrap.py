@@ -1,0 +1,160 @@
+"""Uncertainty on scores and on their paired differences, by Rubin's Bayesian bootstrap."""
+
+from collections.abc import Callable, Mapping
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike, NDArray
+from scipy import sparse
+
+from bayesnb.calibration.forecasts import Forecasts, check_forecasts, tails
+from bayesnb.calibration.metrics import SMOOTHING_GRID, self_consistent_bandwidth, smoothed_error
+from bayesnb.calibration.pooling import bin_edges, bin_index
+
+Metrics = Mapping[str, Callable[..., float]]
+
+# Beyond this many rows, random blocks of rows share a weight. A mean's posterior is the same to
+# within about 1% of its spread, and the draws no longer cost more as rows are added.
+_MAX_BLOCKS = 4000
+
+
+def scores(
+    y: ArrayLike,
+    proba: ArrayLike,
+    *,
+    labels: ArrayLike | None = None,
+    sample_weight: ArrayLike | None = None,
+    groups: ArrayLike | None = None,
+    metrics: Metrics | None = None,
+    ci_prob: float = 0.9,
+    draws: int = 1000,
+    random_state: int | np.random.Generator | None = 0,
+) -> pd.DataFrame:
+    """Log loss, Brier score, accuracy, ECE and smooth ECE, each with a credible interval.
+
+    Parameters
+    ----------
+    y, proba, labels, sample_weight
+        See `bayesnb.calibration`.
+    groups : array-like of shape (rows,), optional
+        Rows of one group, such as a patient, are reweighted together.
+    metrics : mapping from name to function, optional
+        More scores. Each is called as ``metric(y, proba, sample_weight=weights)`` once a draw,
+        with `y` coded as column numbers and `proba` of shape (rows, classes).
+    ci_prob : float
+        The probability of the equal-tailed intervals.
+    draws : int
+    random_state : int or Generator
+
+    Returns
+    -------
+    DataFrame
+        A row a score, with columns ``estimate``, ``lower`` and ``upper``. The calibration errors
+        are of the confidence kind. Noise only adds to them, so their intervals lean high, and
+        never reach zero: to ask whether forecasts are calibrated, use `goodness_of_fit`.
+
+    Examples
+    --------
+    >>> table = scores([0, 0, 1, 1] * 50, [0.1, 0.6, 0.7, 0.9] * 50)
+    >>> table.loc["accuracy"].round(1).tolist()
+    [0.8, 0.7, 0.8]
+    """
+    forecasts = check_forecasts(y, proba, labels, sample_weight)
+    blocks, shares = _reweight(forecasts, groups, draws, random_state)
+    return _summarise(_score_draws(forecasts, blocks, shares, metrics), ci_prob)
+
+
+def compare(
+    y: ArrayLike,
+    proba: ArrayLike,
+    reference: ArrayLike,
+    *,
+    labels: ArrayLike | None = None,
+    sample_weight: ArrayLike | None = None,
+    groups: ArrayLike | None = None,
+    metrics: Metrics | None = None,
+    ci_prob: float = 0.9,
+    draws: int = 1000,
+    random_state: int | np.random.Generator | None = 0,
+) -> pd.DataFrame:
+    """The scores of `proba` less those of `reference`, forecasts of the same rows.
+
+    Both get the same weights in each draw, so rows that are hard for both cancel. The other
+    arguments are those of `scores`.
+
+    Returns
+    -------
+    DataFrame
+        A row a score, with the difference's ``estimate``, ``lower`` and ``upper``, and
+        ``prob_lower``: the posterior probability that `proba` scores lower, a tie counting half.
+
+    Examples
+    --------
+    >>> table = compare([0, 1] * 20, [0.2, 0.8] * 20, [0.4, 0.6] * 20)
+    >>> table.loc["brier", ["estimate", "prob_lower"]].round(2).tolist()
+    [-0.12, 1.0]
+    """
+    first, second = (check_forecasts(y, p, labels, sample_weight) for p in (proba, reference))
+    blocks, shares = _reweight(first, groups, draws, random_state)
+    ours, theirs = (_score_draws(each, blocks, shares, metrics) for each in (first, second))
+    difference = ours - theirs
+    prob_lower = (1 - np.sign(difference.iloc[1:].round(14)).mean()) / 2
+    return _summarise(difference, ci_prob).assign(prob_lower=prob_lower)
+
+
+def _reweight(
+    forecasts: Forecasts,
+    groups: ArrayLike | None,
+    draws: int,
+    random_state: int | np.random.Generator | None,
+) -> tuple[NDArray, NDArray]:
+    """Each row's block, and the blocks' weights: all ones, and then one row a draw."""
+    if draws < 1:
+        raise ValueError(f"draws is {draws}; ask for at least one")
+    rng = np.random.default_rng(random_state)
+    blocks = np.arange(len(forecasts.codes))
+    if groups is not None:
+        groups = np.asarray(groups)
+        if groups.shape != forecasts.kept.shape:
+            raise ValueError(f"groups has shape {groups.shape}; give one group for each row of y")
+        blocks = pd.factorize(groups[forecasts.kept], use_na_sentinel=False)[0]
+    blocks = (rng.permutation(blocks.max() + 1) % _MAX_BLOCKS)[blocks]
+    size = blocks.max() + 1
+    return blocks, np.vstack([np.ones(size), rng.standard_exponential((draws, size))])
+
+
+def _score_draws(
+    forecasts: Forecasts, blocks: NDArray, shares: NDArray, metrics: Metrics | None
+) -> pd.DataFrame:
+    weights = forecasts.weights
+    (event,) = forecasts.events("confidence")
+    total = shares @ np.bincount(blocks, weights)
+
+    def mean(values: NDArray) -> NDArray:
+        return shares @ np.bincount(blocks, weights * values) / total
+
+    def residuals(edges: NDArray) -> NDArray:
+        by_block = sparse.csr_array(
+            (weights * (event.happened - event.proba), (blocks, bin_index(event.proba, edges))),
+            shape=(shares.shape[1], len(edges) - 1),
+        )
+        return shares @ by_block / total[:, None]
+
+    table: dict[str, ArrayLike] = {
+        "log_loss": mean(forecasts.losses("log")),
+        "brier": mean(forecasts.losses("brier")),
+        "accuracy": mean(event.happened),
+        "ece": np.abs(residuals(bin_edges(event, 10, "uniform"))).sum(axis=1),
+        "smooth_ece": smoothed_error(residuals(SMOOTHING_GRID), self_consistent_bandwidth(event)),
+    }
+    for name, metric in (metrics or {}).items():
+        table[name] = [
+            metric(forecasts.codes, forecasts.proba, sample_weight=weights * share[blocks])
+            for share in shares
+        ]
+    return pd.DataFrame(table).rename_axis(columns="score")
+
+
+def _summarise(table: pd.DataFrame, ci_prob: float) -> pd.DataFrame:
+    lower, upper = (table.iloc[1:].quantile(tail) for tail in tails(ci_prob))
+    return pd.DataFrame({"estimate": table.iloc[0], "lower": lower, "upper": upper})

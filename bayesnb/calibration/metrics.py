@@ -1,0 +1,222 @@
+"""Numbers that say how far probabilities are from the frequencies they promise."""
+
+from typing import Literal, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from scipy.fft import dct, idct
+from scipy.optimize import brentq
+
+from bayesnb.calibration.forecasts import EPSILON, Event, Kind, check_forecasts
+from bayesnb.calibration.pooling import Pools, Strategy, bin_edges, bin_index, simulate_bins
+from bayesnb.calibration.softmax import fit_affine, fit_scale
+
+SMOOTHING_GRID = np.linspace(0, 1, 1025)
+
+
+def ece(
+    y: ArrayLike,
+    proba: ArrayLike,
+    *,
+    labels: ArrayLike | None = None,
+    sample_weight: ArrayLike | None = None,
+    kind: Kind = "confidence",
+    bins: ArrayLike = 10,
+    strategy: Strategy = "uniform",
+) -> float:
+    """Expected calibration error: the mean gap between forecast and frequency, over bins.
+
+    Sampling noise alone keeps it above zero, so report it beside `ece_by_chance`.
+
+    Parameters
+    ----------
+    y, proba, labels, sample_weight, kind
+        See `bayesnb.calibration`. The classwise error is the mean over classes.
+    bins : int or array-like of shape (bins + 1,)
+        The number of bins, or their edges from 0 to 1.
+    strategy : {"uniform", "quantile"}
+        Bins of equal width, or of equal mass.
+
+    Examples
+    --------
+    >>> round(ece([1, 1, 1, 1], [0.7, 0.7, 0.3, 0.3], kind="positive"), 3)
+    0.5
+    """
+    errors = []
+    for event in check_forecasts(y, proba, labels, sample_weight).events(kind):
+        pools = Pools.of(event, bin_index(event.proba, bin_edges(event, bins, strategy)))
+        errors.append(np.abs(pools.hits - pools.expected).sum() / pools.count.sum())
+    return float(np.mean(errors))
+
+
+def ece_by_chance(
+    y: ArrayLike,
+    proba: ArrayLike,
+    *,
+    labels: ArrayLike | None = None,
+    sample_weight: ArrayLike | None = None,
+    kind: Kind = "confidence",
+    bins: ArrayLike = 10,
+    strategy: Strategy = "uniform",
+    random_state: int | np.random.Generator | None = 0,
+) -> float:
+    """The mean `ece` of these forecasts if they were perfectly calibrated, by simulation.
+
+    It takes the arguments of `ece`, and a seed.
+
+    Examples
+    --------
+    >>> rng = np.random.default_rng(0)
+    >>> proba = rng.uniform(size=50)
+    >>> round(ece_by_chance(rng.uniform(size=50) < proba, proba, kind="positive"), 2)
+    0.14
+    """
+    rng = np.random.default_rng(random_state)
+    events = list(check_forecasts(y, proba, labels, sample_weight).events(kind))
+    errors = []
+    for event in events:
+        edges = bin_edges(event, bins, strategy)
+        pools = Pools.of(event, bin_index(event.proba, edges), len(edges) - 1)
+        hits = simulate_bins(event, edges, 1 + 1000 // len(events), rng)
+        errors.append(np.abs(hits - pools.expected).sum(axis=1).mean() / pools.count.sum())
+    return float(np.mean(errors))
+
+
+def smooth_ece(
+    y: ArrayLike,
+    proba: ArrayLike,
+    *,
+    labels: ArrayLike | None = None,
+    sample_weight: ArrayLike | None = None,
+    kind: Kind = "confidence",
+) -> float:
+    """Calibration error without bins: the smooth ECE of Błasiok and Nakkiran (ICLR 2024).
+
+    Residuals are smoothed by a Gaussian kernel reflected at 0 and 1, at the one bandwidth that
+    equals the error it gives. See `bayesnb.calibration` for the arguments.
+
+    Examples
+    --------
+    >>> round(smooth_ece([1, 1, 1, 0], [0.95, 0.95, 0.95, 0.95]), 3)
+    0.2
+    """
+    events = check_forecasts(y, proba, labels, sample_weight).events(kind)
+    return float(np.mean([self_consistent_bandwidth(event) for event in events]))
+
+
+def smoothed_error(residuals: NDArray, bandwidth: float) -> NDArray:
+    """Total absolute residual after smoothing along the last axis, which spans 0 to 1."""
+    # A reflected Gaussian kernel is diagonal in the cosine basis.
+    gain = np.exp(-0.5 * (np.pi * np.arange(residuals.shape[-1]) * bandwidth) ** 2)
+    return np.abs(idct(dct(residuals) * gain)).sum(axis=-1)
+
+
+def self_consistent_bandwidth(event: Event) -> float:
+    pools = Pools.of(event, bin_index(event.proba, SMOOTHING_GRID), len(SMOOTHING_GRID) - 1)
+    residuals = (pools.hits - pools.expected) / pools.count.sum()
+    return brentq(lambda width: smoothed_error(residuals, width) - width, 0, 2)
+
+
+class CalibrationLine(NamedTuple):
+    """The result of `slope_intercept`."""
+
+    slope: float
+    intercept: float | NDArray
+
+
+def slope_intercept(
+    y: ArrayLike,
+    proba: ArrayLike,
+    *,
+    labels: ArrayLike | None = None,
+    sample_weight: ArrayLike | None = None,
+) -> CalibrationLine:
+    """Calibration slope and intercept: Cox's regression of the outcome on the forecast log-odds.
+
+    See `bayesnb.calibration` for the arguments.
+
+    Returns
+    -------
+    slope : float
+        1 if calibrated, less if overconfident, more if timid. If the forecasts separate the
+        classes, only a faint prior keeps it finite, and its size means nothing.
+    intercept : float, or ndarray of shape (classes,) for more than two classes
+        Fitted together with the slope. 0 if calibrated, more for a class forecast too seldom.
+
+    Examples
+    --------
+    >>> line = slope_intercept([0, 0, 0, 1, 1, 1, 1, 0], [0.1] * 4 + [0.9] * 4)
+    >>> round(line.slope, 3)
+    0.5
+    """
+    forecasts = check_forecasts(y, proba, labels, sample_weight)
+    scores = np.log(np.maximum(forecasts.proba, EPSILON))
+    targets = np.zeros_like(scores)
+    targets[np.arange(len(scores)), forecasts.codes] = forecasts.weights / forecasts.weights.mean()
+    start = np.array(min(fit_scale(scores, targets), 1.0))
+    slope, intercept = fit_affine(scores, targets, start, penalty=1e-6)
+    contrast = float(intercept[1] - intercept[0]) if forecasts.is_binary else intercept
+    return CalibrationLine(float(slope), contrast)
+
+
+class Decomposition(NamedTuple):
+    """The result of `decompose`: ``score = miscalibration - discrimination + uncertainty``."""
+
+    score: float
+    miscalibration: float
+    discrimination: float
+    uncertainty: float
+
+
+def decompose(
+    y: ArrayLike,
+    proba: ArrayLike,
+    *,
+    labels: ArrayLike | None = None,
+    sample_weight: ArrayLike | None = None,
+    score: Literal["brier", "log"] = "brier",
+) -> Decomposition:
+    """Split a score by isotonic regression (CORP; Dimitriadis, Gneiting and Jordan, PNAS 2021).
+
+    Parameters
+    ----------
+    y, proba, labels, sample_weight
+        See `bayesnb.calibration`.
+    score : {"brier", "log"}
+        As scikit-learn's `brier_score_loss` and `log_loss` compute them.
+
+    Returns
+    -------
+    score : float
+    miscalibration : float
+        What the best order-keeping recalibration would take off the score.
+    discrimination : float
+        What the recalibrated forecasts gain over the class frequencies.
+    uncertainty : float
+        The score of the class frequencies.
+
+    Notes
+    -----
+    With more than two classes each column is recalibrated against the rest, and rows are not
+    renormalised. Both scores are sums over classes of Bregman divergences (the log loss, of
+    Poisson deviances), which isotonic regression minimises, so no part is negative.
+
+    Examples
+    --------
+    >>> [round(part, 3) for part in decompose([0, 1, 0, 1], [0.1, 0.4, 0.6, 0.9])]
+    [0.185, 0.06, 0.125, 0.25]
+    """
+    forecasts = check_forecasts(y, proba, labels, sample_weight)
+    columns = []
+    for event in forecasts.events("positive" if forecasts.is_binary else "classwise"):
+        index = np.unique(event.proba, return_inverse=True)[1]
+        pools = Pools.of(event, index)
+        columns.append(pools.isotonic(pools.hits)[index])
+    recalibrated = np.column_stack([1 - columns[0], *columns] if forecasts.is_binary else columns)
+    counts = np.bincount(forecasts.codes, forecasts.weights, len(forecasts.labels))
+    frequencies = np.broadcast_to(counts / counts.sum(), recalibrated.shape)
+    given, best, reference = (
+        float(np.average(forecasts.losses(score, candidate), weights=forecasts.weights))
+        for candidate in (forecasts.proba, recalibrated, frequencies)
+    )
+    return Decomposition(given, max(given - best, 0.0), max(reference - best, 0.0), reference)

@@ -1,0 +1,262 @@
+"""Maps from a classifier's log-probabilities to calibrated probabilities.
+
+They start from logarithms because Naive Bayes rounds to exactly 0 and 1 as a probability, long
+before its log-odds stop telling rows apart.
+"""
+
+from abc import ABC, abstractmethod
+from typing import Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from scipy.optimize import isotonic_regression
+from scipy.special import log_softmax, logsumexp
+from sklearn.base import BaseEstimator
+from sklearn.utils.validation import check_is_fitted
+
+from bayesnb.calibration.forecasts import (
+    EPSILON,
+    as_columns,
+    check_weights,
+    code_outcomes,
+    refuse,
+)
+from bayesnb.calibration.softmax import affine, cross_entropy, fit_affine, fit_scale
+
+
+class _Recalibrator(BaseEstimator, ABC):
+    def fit(
+        self,
+        log_proba: ArrayLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        *,
+        labels: ArrayLike | None = None,
+    ) -> Self:
+        """Learn the map from rows that the classifier was not fitted on.
+
+        Parameters
+        ----------
+        log_proba : array-like of shape (rows, classes) or (rows,)
+            From `predict_log_proba`; logits will do. A single column is the log-probability of
+            the second of two classes.
+        y, sample_weight, labels
+            See `bayesnb.calibration`.
+        """
+        scores = _check_log_proba(log_proba)
+        codes, classes = code_outcomes(y, scores.shape, labels, getattr(log_proba, "columns", None))
+        weights = check_weights(sample_weight, len(codes))
+        kept = weights > 0
+        scores, codes, weights = scores[kept], codes[kept], weights[kept]
+        targets = np.zeros_like(scores)
+        targets[np.arange(len(codes)), codes] = weights
+        self.classes_ = classes
+        # A probability of zero counts as a little less than the least one seen.
+        self._floor = min(scores[np.isfinite(scores)].min(), np.log(EPSILON)) - 1
+        self._fit(np.nan_to_num(scores, neginf=self._floor), targets)
+        return self
+
+    def predict_log_proba(self, log_proba: ArrayLike) -> NDArray:
+        """Calibrated log-probabilities, of shape (rows, classes)."""
+        check_is_fitted(self)
+        scores = _check_log_proba(log_proba)
+        if scores.shape[1] != len(self.classes_):
+            raise ValueError(
+                f"log_proba has shape {scores.shape}, but was fitted with "
+                f"{len(self.classes_)} classes; give one column a class"
+            )
+        return log_softmax(self._logits(np.nan_to_num(scores, neginf=self._floor)), axis=1)
+
+    def predict_proba(self, log_proba: ArrayLike) -> NDArray:
+        """Calibrated probabilities, of shape (rows, classes)."""
+        return np.exp(self.predict_log_proba(log_proba))
+
+    @abstractmethod
+    def _fit(self, scores: NDArray, targets: NDArray) -> None:
+        """Learn from finite log-probabilities, and each row's weight under its true class."""
+
+    @abstractmethod
+    def _logits(self, scores: NDArray) -> NDArray:
+        """Calibrated log-probabilities, up to a constant a row."""
+
+
+def _check_log_proba(log_proba: ArrayLike) -> NDArray:
+    scores = as_columns(log_proba, "log_proba")
+    advice = "give logarithms of probabilities, as predict_log_proba does"
+    if scores.shape[1] == 1:
+        refuse(scores > 0, scores, "log_proba", advice)
+        with np.errstate(divide="ignore"):
+            scores = np.hstack([np.log(-np.expm1(scores)), scores])
+    top = scores.max(axis=1)
+    refuse(np.isinf(top), top, "log_proba", advice)
+    if scores.min() >= 0 and np.allclose(scores.sum(axis=1), 1):
+        raise ValueError(f"log_proba holds probabilities, with rows that sum to 1; {advice}")
+    scores = log_softmax(scores, axis=1)
+    # Leave room to square and sum them.
+    return np.where(np.isinf(scores), scores, scores.clip(min=-1e100))
+
+
+def _damp(scores: NDArray, damping: float) -> NDArray:
+    """Keep log-odds well under `damping`, and shrink larger ones to their logarithm."""
+    if np.isinf(damping):
+        return scores
+    behind = scores.max(axis=1, keepdims=True) - scores
+    return log_softmax(-damping * np.log1p(behind / damping), axis=1)
+
+
+class _Scaling(_Recalibrator):
+    """A softmax regression on the log-probabilities, after a temperature that sets their scale."""
+
+    def __init__(self, *, damp: bool = True) -> None:
+        self.damp = damp
+
+    def _fit(self, scores: NDArray, targets: NDArray) -> None:
+        # After Platt: a tenth of a row, spread over all labels, keeps separable classes finite.
+        total, weights = targets.sum(), targets.sum(axis=1, keepdims=True)
+        targets = (total * targets + 0.1 * weights / scores.shape[1]) / (total + 0.1)
+        saturated = self.damp and scores.min() < np.log(EPSILON)
+        fits = []
+        for damping in (np.inf, 1000.0, 30.0, 4.0) if saturated else (np.inf,):
+            damped = _damp(scores, damping)
+            scale = fit_scale(damped, targets)
+            # Damping is one more parameter, and pays Schwarz's price for it.
+            price = np.log1p(total) / 2 if np.isfinite(damping) else 0
+            fits.append((cross_entropy(scale * damped, targets) + price, damping, 1 / scale))
+        _, self.damping_, self.temperature_ = min(fits)
+        damped = _damp(scores, self.damping_)
+        # The prior on slopes is in units of the tempered scores, unless tempering flattens them.
+        self._unit = min(self.temperature_, max(damped.std(), 1e-3))
+        start = self._unit / self.temperature_
+        self._slope, self._intercept = self._regress(damped / self._unit, targets, start)
+
+    def _logits(self, scores: NDArray) -> NDArray:
+        return affine(_damp(scores, self.damping_) / self._unit, self._slope, self._intercept)
+
+    @abstractmethod
+    def _regress(self, scores: NDArray, targets: NDArray, start: float) -> tuple[NDArray, NDArray]:
+        """Slopes and intercepts, given the best single slope."""
+
+
+class Temperature(_Scaling):
+    """Divide all log-probabilities by one number (Guo et al., ICML 2017).
+
+    The predicted class never changes.
+
+    Parameters
+    ----------
+    damp : bool
+        One wrong forecast at log-odds of a million would set the scale for all. So where some
+        probabilities are below 2e-16, and it fits better, a class that trails the top one by
+        ``d`` is first moved to ``c * log(1 + d / c)``. This keeps the order that clipping loses.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (classes,)
+    temperature_ : float
+        Above 1 for overconfident forecasts.
+    damping_ : float
+        The chosen ``c``; infinite if nothing is damped.
+
+    Examples
+    --------
+    >>> log_proba = np.log([[0.01, 0.99]] * 40)
+    >>> Temperature().fit(log_proba, [1, 1, 1, 0] * 10).predict_proba(log_proba[:1]).round(2)
+    array([[0.25, 0.75]])
+    """
+
+    def _regress(self, scores: NDArray, targets: NDArray, start: float) -> tuple[NDArray, NDArray]:
+        return np.array(start), np.zeros(())
+
+
+class Beta(_Scaling):
+    """A non-negative slope and an intercept for each class (Kull et al., AISTATS 2017).
+
+    For two classes this is beta calibration, ``logit(q) = a log(p) - b log(1 - p) + c``.
+    Parameters and attributes are those of `Temperature`, to which a weak prior holds it.
+
+    Examples
+    --------
+    >>> log_proba = np.log([[0.5, 0.5]] * 400)
+    >>> Beta().fit(log_proba, [1, 1, 1, 0] * 100).predict_proba(log_proba[:1]).round(2)
+    array([[0.25, 0.75]])
+    """
+
+    def _regress(self, scores: NDArray, targets: NDArray, start: float) -> tuple[NDArray, NDArray]:
+        slopes = np.full(scores.shape[1], start)
+        return fit_affine(scores, targets, slopes, penalty=1.0, positive=True)
+
+
+class DirichletScaling(_Scaling):
+    """A full matrix of slopes, and intercepts (Kull et al., NeurIPS 2019).
+
+    It can learn that one class is mistaken for another. A normal prior holds it to `Temperature`,
+    whose parameters and attributes it has; the prior's precision is chosen by cross-validation.
+
+    Examples
+    --------
+    >>> log_proba = np.log([[0.8, 0.1, 0.1], [0.1, 0.8, 0.1], [0.1, 0.1, 0.8]] * 30)
+    >>> swapped = DirichletScaling().fit(log_proba, ["b", "a", "c"] * 30)
+    >>> swapped.classes_[swapped.predict_proba(log_proba[:3]).argmax(axis=1)].tolist()
+    ['b', 'a', 'c']
+    """
+
+    def _regress(self, scores: NDArray, targets: NDArray, start: float) -> tuple[NDArray, NDArray]:
+        diagonal = start * np.eye(scores.shape[1])
+        order = np.argsort(targets.argmax(axis=1), kind="stable")[:: 1 + len(scores) // 10_000]
+        # A third of many rows is enough to tell the penalties apart.
+        folds = [order[first::3] for first in range(1 if len(order) > 3000 else 3)]
+
+        def held_out_loss(penalty: float) -> float:
+            loss = 0.0
+            for test in folds if len(order) >= 3 else ():
+                train = np.setdiff1d(order, test)
+                fitted = fit_affine(scores[train], targets[train], diagonal, penalty=penalty)
+                loss += cross_entropy(affine(scores[test], *fitted), targets[test])
+            return loss
+
+        penalty, loss = 1000.0, held_out_loss(1000.0)
+        while penalty > 1 and (weaker := held_out_loss(penalty / 10)) < loss:
+            penalty, loss = penalty / 10, weaker
+        return fit_affine(scores, targets, diagonal, penalty=penalty)
+
+
+class Isotonic(_Recalibrator):
+    """A non-decreasing map of each class's log-odds, free in shape (Zadrozny and Elkan, KDD 2002).
+
+    Each step of the isotonic fit gets one more row, shared among the classes, so no probability
+    is 0 or 1. The steps' centres are joined by lines, so forecasts between them keep their order.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (classes,)
+
+    Examples
+    --------
+    >>> log_proba = np.log([0.1, 0.2, 0.8, 0.9])
+    >>> Isotonic().fit(log_proba, [0, 0, 1, 1]).predict_proba(log_proba)[:, 1].round(2)
+    array([0.17, 0.22, 0.78, 0.83])
+    """
+
+    def _fit(self, scores: NDArray, targets: NDArray) -> None:
+        self._knots = []
+        weights = targets.sum(axis=1)
+        for odds, hits in zip(_compressed_log_odds(scores).T, targets.T, strict=True):
+            distinct, index = np.unique(odds, return_inverse=True)
+            count, hits = np.bincount(index, weights), np.bincount(index, hits)
+            steps = isotonic_regression(hits / count, weights=count)
+            size, starts = steps.weights, steps.blocks[:-1]
+            centres = np.add.reduceat(distinct * count, starts) / size
+            smoothed = (steps.x[starts] * size + 1 / scores.shape[1]) / (size + 1)
+            self._knots.append((centres, isotonic_regression(smoothed, weights=size + 1).x))
+
+    def _logits(self, scores: NDArray) -> NDArray:
+        columns = zip(_compressed_log_odds(scores).T, self._knots, strict=True)
+        return np.log(np.column_stack([np.interp(odds, *knots) for odds, knots in columns]))
+
+
+def _compressed_log_odds(scores: NDArray) -> NDArray:
+    """The inverse hyperbolic sine of each class's log-odds, exact where a probability is near 1."""
+    is_top = np.arange(scores.shape[1]) == scores.argmax(axis=1)[:, None]
+    others = np.where(is_top, -np.inf, scores)
+    rest = np.where(is_top, logsumexp(others, axis=1, keepdims=True), np.log1p(-np.exp(others)))
+    return np.arcsinh(scores - rest)

@@ -1,0 +1,70 @@
+"""Fit softmax regressions on log-probabilities: the engine of slopes and recalibrators."""
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.optimize import brentq, minimize
+from scipy.special import log_softmax, softmax
+
+
+def affine(scores: NDArray, slope: NDArray, intercept: NDArray) -> NDArray:
+    """Apply one slope, a slope a class, or a matrix of them."""
+    return (scores @ slope if slope.ndim == 2 else scores * slope) + intercept
+
+
+def cross_entropy(logits: NDArray, targets: NDArray) -> float:
+    return float(-np.vdot(targets, log_softmax(logits, axis=1)))
+
+
+def fit_scale(scores: NDArray, targets: NDArray) -> float:
+    """The positive factor on `scores` of least cross-entropy to weighted `targets`."""
+    weights, reached = targets.sum(axis=1), np.vdot(targets, scores)
+
+    def gradient(log_scale: float) -> float:
+        proba = softmax(np.exp(log_scale) * scores, axis=1)
+        return weights @ np.einsum("ik,ik->i", proba, scores) - reached
+
+    # The loss is convex in the factor, which for Naive Bayes can be of any order of magnitude.
+    low, high = -np.log1p(np.abs(scores).max()) - 10, 10.0
+    if gradient(low) >= 0:
+        return float(np.exp(low))
+    return float(np.exp(high if gradient(high) <= 0 else brentq(gradient, low, high, xtol=1e-6)))
+
+
+def fit_affine(
+    scores: NDArray, targets: NDArray, start: NDArray, *, penalty: float, positive: bool = False
+) -> tuple[NDArray, NDArray]:
+    """Slopes shaped like `start`, and centred intercepts, of least penalised cross-entropy.
+
+    `targets` has shape (rows, classes), and each row sums to its weight. `penalty` is the
+    precision of a normal prior that holds the map to slopes of `start` and no intercepts.
+    """
+    weights, classes = targets.sum(axis=1, keepdims=True), scores.shape[1]
+    # On centred scores the intercepts no longer move with the slopes, and far fewer steps do.
+    centre = np.average(scores, axis=0, weights=weights[:, 0])
+    scores = scores - centre
+    offset = affine(centre, start, np.zeros(classes))
+    origin = np.r_[start.ravel(), offset - offset.mean()]
+
+    def unpack(flat: NDArray) -> tuple[NDArray, NDArray]:
+        return flat[:-classes].reshape(start.shape), flat[-classes:]
+
+    def objective(flat: NDArray) -> tuple[float, NDArray]:
+        log_proba = log_softmax(affine(scores, *unpack(flat)), axis=1)
+        residual = weights * np.exp(log_proba) - targets
+        if start.ndim == 2:
+            by_slope = scores.T @ residual
+        else:
+            by_slope = np.einsum("ik,ik->k" if start.ndim else "ik,ik->", scores, residual)
+        shift = flat - origin
+        loss = penalty * shift @ shift / 2 - np.vdot(targets, log_proba)
+        gradient = penalty * shift + np.r_[np.ravel(by_slope), residual.sum(axis=0)]
+        return loss / weights.sum(), gradient / weights.sum()
+
+    bounds = [(0, None)] * start.size + [(None, None)] * classes if positive else None
+    options = {"maxiter": 200, "ftol": 1e-7 if start.ndim == 2 else 1e-11, "gtol": 1e-7}
+    result = minimize(
+        objective, origin, jac=True, method="L-BFGS-B", bounds=bounds, options=options
+    )
+    slope, intercept = unpack(result.x)
+    intercept = affine(-centre, slope, intercept)
+    return slope, intercept - intercept.mean()
