@@ -1,0 +1,84 @@
+"""Telling from its cells what kind of thing a column holds."""
+
+import re
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+
+from bayesnb.inputs.table import FrameTable, SparseTable, Table
+from bayesnb.notices import notify
+
+Kind = Literal["number", "count", "category", "prose", "id", "date"]
+
+# Han, kana and the South-East Asian scripts, which put no spaces between words.
+UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff"
+
+_SAMPLE_ROWS = 2000
+_WORD = re.compile(rf"[{UNSPACED}]{{1,2}}|[^\s{UNSPACED}]+")
+_DATE = re.compile(r"(\d{4}[-/]\d\d?[-/]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4})([ T]\d\d?:\d\d.*)?")
+_ID_NAME = re.compile(r"(?i:(.*[\W_])?(id|uuid|index|key)|id[\W_].*|unnamed: 0)|.*[a-z](Id|ID)")
+_NUMBERS = ("integer", "floating", "mixed-integer-float", "decimal", "empty")
+_DATES = ("datetime64", "datetime", "date", "time", "period", "timedelta64", "timedelta")
+
+
+def infer_kinds(table: Table) -> list[Kind]:
+    """The kind of each column."""
+    if isinstance(table, SparseTable):
+        negative = np.fmin.reduce(table.cells.data, initial=0) < 0
+        return ["number" if negative else "count"] * table.width
+    if not isinstance(table, FrameTable):
+        return ["category" if table.cells.dtype == bool else "number"] * table.width
+    step = max(1, len(table) // _SAMPLE_ROWS)
+    return [
+        "number"
+        if dtype.kind == "f" and not _ID_NAME.fullmatch(str(name))
+        else _kind(name, table.column(position), step)
+        for position, (name, dtype) in enumerate(zip(table.names, table.cells.dtypes, strict=True))
+    ]
+
+
+def _kind(name: Any, column: pd.Series, step: int) -> Kind:
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        return "category"
+    cells = column.iloc[::step].dropna()
+    if len(cells) < _SAMPLE_ROWS // 10 and step > 1:
+        cells = column.dropna().iloc[:_SAMPLE_ROWS]
+    if cells.empty and column.dtype.kind == "O":
+        return "category"
+    content = pd.api.types.infer_dtype(cells)
+    if content in _DATES:
+        return "date"
+    if content in _NUMBERS:
+        return "id" if _numbers_rows(name, cells.to_numpy(float), len(column)) else "number"
+    return "category" if content == "boolean" else _kind_of_strings(name, cells.map(str).tolist())
+
+
+def _numbers_rows(name: Any, values: np.ndarray, rows: int) -> bool:
+    """Whether `values` are distinct whole numbers that are called an id, or count the rows."""
+    if not isinstance(name, str) or len(values) < 5 or (values != np.round(values)).any():
+        return False
+    if _ID_NAME.fullmatch(name):
+        return len(np.unique(values)) > 0.95 * len(values)
+    # The slack lets the training folds of a numbered table count as numbered too.
+    return (
+        rows >= 100 and (np.diff(values) > 0).all() and values[0] >= 0 and values[-1] < 1.5 * rows
+    )
+
+
+def _kind_of_strings(name: Any, cells: list[str]) -> Kind:
+    distinct = len(set(cells))
+    if all(_DATE.fullmatch(cell) for cell in cells):
+        return "date"
+    words = np.mean([len(_WORD.findall(cell[:200])) for cell in cells])
+    if words >= 8 or (words >= 2.5 and distinct > min(len(cells) / 2, 200)):
+        return "prose"
+    unreadable = pd.to_numeric(pd.Series(cells, dtype=object), errors="coerce").isna()
+    if distinct > 10 and unreadable.mean() < 0.1:
+        stray = f", but for {cells[unreadable.argmax()]!r}" if unreadable.any() else ""
+        notify(
+            f"column {name!r} holds numbers written as text{stray}, so it is not read as numeric; "
+            "convert it with pandas.to_numeric(..., errors='coerce')"
+        )
+    enough = 5 if _ID_NAME.fullmatch(str(name)) else 20
+    return "id" if len(cells) >= enough and distinct > 0.95 * len(cells) else "category"

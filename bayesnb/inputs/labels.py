@@ -1,0 +1,160 @@
+"""Class labels and row weights: their checks and their coding."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from sklearn.utils.validation import column_or_1d
+
+from bayesnb.limits import MAX_CLASSES
+
+
+@dataclass(frozen=True, eq=False)
+class Labels:
+    """The class and the weight of each row.
+
+    Attributes
+    ----------
+    classes : array of shape (classes,)
+        The distinct labels, sorted.
+    codes : int array of shape (rows,)
+        Each row's position in `classes`.
+    weights : float array of shape (rows,)
+        How many rows each one stands for.
+    """
+
+    classes: np.ndarray
+    codes: np.ndarray
+    weights: np.ndarray
+
+    @classmethod
+    def of(cls, y: Any, weights: np.ndarray | None, index: Sequence[int]) -> Self:
+        """Code a vector of labels, whose rows are numbered by `index`."""
+        codes, found = pd.factorize(y, size_hint=64)
+        if codes.min(initial=0) < 0:
+            raise ValueError(
+                f"y has no label (NaN) in row {index[codes.argmin()]}; label that row, or drop it"
+            )
+        found = as_classes(found)
+        order = np.argsort(found)
+        weights = np.ones(len(codes)) if weights is None else weights
+        return cls(found[order], np.argsort(order).take(codes), weights)
+
+    def among(self, classes: np.ndarray) -> Self:
+        """The same labels, coded as positions in a longer list of `classes`."""
+        return type(self)(classes, locate(self.classes, classes)[self.codes], self.weights)
+
+    def rows(self, which: slice | np.ndarray) -> Self:
+        return type(self)(self.classes, self.codes[which], self.weights[which])
+
+    @property
+    def count(self) -> np.ndarray:
+        """The weight of each class."""
+        return np.bincount(self.codes, self.weights, len(self.classes))
+
+    @property
+    def left_out(self) -> np.ndarray:
+        """The weight that each row loses when it is left out."""
+        return np.minimum(self.weights, 1.0)
+
+    def sum(self, values: Any) -> np.ndarray:
+        """Weighted sums within classes: from shape (rows, columns) to (classes, columns)."""
+        rows = len(self.codes)
+        membership = sparse.csc_array(
+            (self.weights, self.codes, np.arange(rows + 1)), shape=(len(self.classes), rows)
+        )
+        total = membership @ values
+        return total.toarray() if sparse.issparse(total) else total
+
+
+def as_vector(y: Any, rows: int) -> Any:
+    """`y` as a NumPy or pandas array of `rows` labels."""
+    if y is None:
+        raise ValueError("this classifier requires y to be passed, but the target y is None")
+    if isinstance(y, pd.Series | pd.Index) and not isinstance(y.dtype, np.dtype):
+        vector = y.array
+    else:
+        vector = np.asarray(y)
+        if isinstance(y, list | tuple) and vector.dtype.kind == "U":
+            # NumPy spells out numbers and NaN that stand among strings.
+            given = np.asarray(y, dtype=object)
+            vector = vector if pd.api.types.infer_dtype(given, skipna=False) == "string" else given
+        if vector.ndim != 1:
+            vector = column_or_1d(vector, warn=True)
+    if len(vector) != rows:
+        raise ValueError(f"X has {rows} rows but y has {len(vector)}; give one label for each row")
+    return vector
+
+
+def as_weights(sample_weight: Any, rows: int) -> np.ndarray | None:
+    if sample_weight is None:
+        return None
+    weights = np.asarray(sample_weight, dtype=float)
+    if weights.ndim == 0:
+        weights = np.full(rows, weights)
+    if weights.shape != (rows,):
+        raise ValueError(
+            f"sample_weight has shape {weights.shape}; give one for each of {rows} rows"
+        )
+    valid = (weights >= 0) & (weights < np.inf)
+    if not valid.all():
+        row = valid.argmin()
+        raise ValueError(
+            f"sample_weight is {weights[row]:g} in row {row}; weights are counts, "
+            "so make it finite and not negative"
+        )
+    return weights
+
+
+def as_classes(labels: Any) -> np.ndarray:
+    """Distinct `labels` as an array of their own type, if they can be classes."""
+    classes = np.asarray(labels)
+    if classes.dtype.kind == "O":
+        kind = pd.api.types.infer_dtype(classes)
+        if kind in ("integer", "floating", "mixed-integer-float", "boolean"):
+            classes = np.array(classes.tolist())
+        elif kind not in ("string", "empty"):
+            raise ValueError(
+                f"Unknown label type: y holds {classes[:4].tolist()}; "
+                "make the labels all strings, all whole numbers or all booleans"
+            )
+    if classes.dtype.kind == "f":
+        fractional = ~np.isfinite(classes) | (classes != np.round(classes))
+        if fractional.any():
+            raise ValueError(
+                f"Unknown label type: y has {classes[fractional][0]:g}, so it looks continuous; "
+                "choose a column of classes as the target, or cut this one into bins"
+            )
+    if len(classes) > MAX_CLASSES:
+        raise ValueError(
+            f"y has {len(classes):,} or more distinct labels, over the limit of {MAX_CLASSES:,} "
+            "classes; if it is an id or a measurement, choose another target"
+        )
+    return classes
+
+
+def union(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """The sorted classes that are in either array."""
+    if not (len(first) and len(second)):
+        return first if len(first) else second
+    if (first.dtype.kind in "OU") != (second.dtype.kind in "OU"):
+        raise ValueError(
+            f"the labels {first[:3].tolist()} and {second[:3].tolist()} differ in type; "
+            "give every batch the same kind of label"
+        )
+    return as_classes(np.union1d(first, second))
+
+
+def locate(labels: np.ndarray, classes: np.ndarray) -> np.ndarray:
+    """The position of each of the distinct `labels` in `classes`."""
+    known = {label: position for position, label in enumerate(classes.tolist())}
+    try:
+        return np.array([known[label] for label in labels.tolist()], dtype=np.intp)
+    except KeyError as unknown:
+        raise ValueError(
+            f"the label {unknown.args[0]!r} is not among the classes {classes[:20].tolist()}; "
+            "correct it, or fit again with that class"
+        ) from None

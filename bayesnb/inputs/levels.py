@@ -1,0 +1,46 @@
+"""The levels of categorical columns, as plain Python values in one fixed order."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayesnb.inputs.table import Table
+from bayesnb.limits import MAX_LEVELS
+
+Level = bool | int | float | str
+
+
+def factorize(table: Table, position: int) -> tuple[np.ndarray, list[Level]]:
+    """Each cell's position in the returned levels, -1 where it is missing."""
+    codes, found = pd.factorize(table.column(position), size_hint=64)
+    levels = [_plain(level) for level in found.tolist()]
+    for infinite in {np.inf, -np.inf}.intersection(levels):
+        row = int(np.argmax(codes == levels.index(infinite)))
+        raise table.error(row, position, f"{infinite}", "replace it, or leave the cell empty")
+    if len(levels) > MAX_LEVELS:
+        raise ValueError(
+            f"column {table.names[position]!r} has {len(levels):,} levels, over the limit of "
+            f"{MAX_LEVELS:,}; give it Ignore(), Text() or a numeric family"
+        )
+    return codes, levels
+
+
+def in_order(levels: Iterable[Level]) -> tuple[Level, ...]:
+    """Distinct levels, numbers before strings, so that row order and batching change nothing."""
+    return tuple(sorted(set(levels), key=lambda level: (isinstance(level, str), level)))
+
+
+def positions_in(known: tuple[Level, ...], levels: Iterable[Level], start: int) -> np.ndarray:
+    """The position of each of `levels` in `known`, counted from `start`; -1 if it is not there."""
+    where = {level: position for position, level in enumerate(known, start)}
+    return np.array([where.get(level, -1) for level in levels], dtype=np.int32)
+
+
+def _plain(level: Any) -> Level:
+    if isinstance(level, np.generic):
+        level = level.item()
+    if isinstance(level, float) and level.is_integer():
+        return int(level)  # a gap turns a column of integers into floats
+    return level if isinstance(level, Level) else str(level)

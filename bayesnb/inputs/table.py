@@ -1,0 +1,226 @@
+"""One view of arrays, sparse matrices and data frames, which copies only what it is asked for."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from typing import Any, Self
+
+import narwhals.stable.v2 as nw
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+Matrix = np.ndarray | sparse.csr_array
+Positions = range | np.ndarray
+
+
+class Table(ABC):
+    """Cells with column names and row numbers, both of which errors quote."""
+
+    def __init__(self, cells: Any, names: Sequence[Any], index: Any = None) -> None:
+        self.cells = cells
+        self.names = names
+        self.index = range(cells.shape[0]) if index is None else index
+
+    def __len__(self) -> int:
+        return len(self.index)
+
+    @property
+    def width(self) -> int:
+        return len(self.names)
+
+    @property
+    def stored(self) -> int:
+        """How many cells are held in memory."""
+        return len(self) * self.width
+
+    def rows(self, which: slice | np.ndarray) -> Self:
+        """A slice of the rows, or those at some positions."""
+        index = self.index if isinstance(which, slice) else np.asarray(self.index)
+        return type(self)(self._rows(which), self.names, index[which])
+
+    def columns(self, positions: Positions) -> Self:
+        """The columns at some positions."""
+        if not isinstance(positions, range):
+            names = [self.names[position] for position in positions]
+            return type(self)(self._columns(positions), names, self.index)
+        if len(positions) == self.width:
+            return self
+        span = slice(positions.start, positions.stop)
+        return type(self)(self._columns(span), self.names[span], self.index)
+
+    @property
+    def numeric(self) -> bool:
+        """Whether every column is stored as numbers."""
+        return True
+
+    def _rows(self, which: slice | np.ndarray) -> Any:
+        return self.cells[which]
+
+    def _columns(self, positions: slice | np.ndarray) -> Any:
+        return self.cells[:, positions]
+
+    @abstractmethod
+    def column(self, position: int) -> pd.Series:
+        """One column, as it was given."""
+
+    @abstractmethod
+    def numbers(self) -> np.ndarray:
+        """All cells as a dense numeric array, NaN where missing. It may be a view of the input."""
+
+    def nonzeros(self) -> sparse.csr_array:
+        """All cells as a sparse numeric matrix, NaN where missing. It may hold duplicates."""
+        return sparse.csr_array(self.numbers(), dtype=float)
+
+    def floats(self) -> np.ndarray:
+        """All cells as float64, NaN where missing, after checking that none is infinite."""
+        values = self.numbers().astype(float, copy=False)
+        self.reject(values, np.isinf, "replace it, or leave the cell empty")
+        return values
+
+    def reject(self, values: Matrix, is_bad: Callable[[np.ndarray], Any], advice: str) -> None:
+        """Raise a `ValueError` about the first of this table's `values` that `is_bad`."""
+        bad = is_bad(values if isinstance(values, np.ndarray) else values.data)
+        if not bad.any():
+            return
+        first = int(bad.argmax())
+        if isinstance(values, np.ndarray):
+            row, position = divmod(first, self.width)
+        else:
+            row, position = (
+                np.searchsorted(values.indptr, first, "right") - 1,
+                values.indices[first],
+            )
+        raise self.error(row, position, f"{values[row, position]:g}", advice)
+
+    def error(self, row: int, position: int, value: str, advice: str) -> ValueError:
+        return ValueError(
+            f"column {self.names[position]!r} has {value} in row {self.index[row]}; {advice}"
+        )
+
+
+class ArrayTable(Table):
+    def column(self, position: int) -> pd.Series:
+        return pd.Series(self.cells[:, position], copy=False)
+
+    def numbers(self) -> np.ndarray:
+        return self.cells
+
+
+class SparseTable(Table):
+    @property
+    def stored(self) -> int:
+        return self.cells.nnz
+
+    def _rows(self, which: slice | np.ndarray) -> sparse.csr_array:
+        if not isinstance(which, slice) or which.step is not None:
+            return self.cells[which]
+        # SciPy's slicing and its constructor both copy the non-zeros.
+        start, stop, _ = which.indices(len(self))
+        first, last = self.cells.indptr[[start, stop]]
+        view = sparse.csr_array((stop - start, self.width), dtype=self.cells.dtype)
+        view.data, view.indices = self.cells.data[first:last], self.cells.indices[first:last]
+        view.indptr = self.cells.indptr[start : stop + 1] - first
+        return view
+
+    def column(self, position: int) -> pd.Series:
+        return pd.Series(self.cells[:, [position]].toarray().ravel())
+
+    def numbers(self) -> np.ndarray:
+        return self.cells.toarray()
+
+    def nonzeros(self) -> sparse.csr_array:
+        return self.cells
+
+
+class FrameTable(Table):
+    def _rows(self, which: slice | np.ndarray) -> pd.DataFrame:
+        return self.cells.iloc[which]
+
+    def _columns(self, positions: slice | np.ndarray) -> pd.DataFrame:
+        return self.cells.iloc[:, positions]
+
+    def column(self, position: int) -> pd.Series:
+        return self.cells.iloc[:, position]
+
+    @property
+    def numeric(self) -> bool:
+        dtypes = set(self.cells.dtypes)
+        return all(isinstance(dtype, np.dtype) and dtype.kind in "fiu" for dtype in dtypes)
+
+    def numbers(self) -> np.ndarray:
+        if self.numeric:
+            return self.cells.to_numpy()
+        return np.stack([self._parsed(j) for j in range(self.width)]).T
+
+    def _parsed(self, position: int) -> np.ndarray:
+        given = self.column(position)
+        parsed = given
+        if given.dtype.kind not in "biuf":
+            parsed = pd.to_numeric(given.astype(object), errors="coerce")
+            unreadable = (given.notna() & (parsed.isna() | (parsed.dtype.kind == "c"))).to_numpy()
+            if unreadable.any():
+                row = int(unreadable.argmax())
+                advice = "give a number, leave the cell empty, or choose another family for it"
+                raise self.error(row, position, repr(given.iloc[row]), advice)
+        return parsed.to_numpy(float, na_value=np.nan)
+
+
+def as_table(X: Any) -> Table:
+    """View an array, a sparse matrix, or a pandas or polars table as a `Table`."""
+    if isinstance(X, Table):
+        return X
+    if type(X) is np.ndarray:
+        return _from_array(X)
+    if sparse.issparse(X):
+        _require_real_matrix(X)
+        return SparseTable(sparse.csr_array(X), range(X.shape[1]))
+    if not isinstance(X, pd.DataFrame | pd.Series):
+        X = _from_other_library(X)
+    if isinstance(X, pd.Series) and X.name is not None and X.dtype.kind == "O":
+        X = X.to_frame()
+    if isinstance(X, pd.DataFrame):
+        if X.columns.has_duplicates:
+            twice = X.columns[X.columns.duplicated()][0]
+            raise ValueError(f"column {twice!r} appears twice; rename or drop one of them")
+        return FrameTable(X, X.columns.tolist())
+    if isinstance(X, np.ma.MaskedArray):
+        return _from_array(X.astype(float).filled(np.nan))
+    # Without dtype=object, NumPy would turn the numbers in a list of mixed rows into strings.
+    values = np.asarray(X)
+    return _from_array(np.asarray(X, dtype=object) if values.dtype.kind in "US" else values)
+
+
+def _from_other_library(X: Any) -> Any:
+    """A pandas view of whatever narwhals knows; anything else unchanged."""
+    native = nw.from_native(X, pass_through=True, allow_series=True)
+    if isinstance(native, nw.LazyFrame):
+        raise TypeError("X is a lazy table; collect or compute it first")
+    if isinstance(native, nw.Series):
+        return native.to_pandas().rename(native.name or None)
+    if not isinstance(native, nw.DataFrame):
+        return X
+    columns = {
+        column.name: column.to_numpy() if column.dtype.is_numeric() else column.to_pandas()
+        for column in native.iter_columns()
+    }
+    return pd.DataFrame(columns, copy=False)
+
+
+def _from_array(values: np.ndarray) -> Table:
+    if values.ndim == 1 and values.dtype.kind in "OUT" and any(isinstance(v, str) for v in values):
+        values = values[:, None]
+    _require_real_matrix(values)
+    if values.dtype.kind in "biuf":
+        return ArrayTable(values, range(values.shape[1]))
+    return FrameTable(pd.DataFrame(values).infer_objects(), range(values.shape[1]))
+
+
+def _require_real_matrix(values: Any) -> None:
+    # scikit-learn's wording, which its checks and its users look for.
+    if values.ndim != 2:
+        raise ValueError(
+            f"Expected 2D array, got {values.ndim}D array instead. Reshape your data with "
+            "X.reshape(-1, 1) if it is one column, or X.reshape(1, -1) if it is one row."
+        )
+    if values.dtype.kind == "c":
+        raise ValueError("Complex data not supported; give real and imaginary parts as columns")
