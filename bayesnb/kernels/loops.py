@@ -1,0 +1,250 @@
+"""The hot loops, in Numba. Each has a plain NumPy twin in the family that calls it.
+
+None assumes NaN or inf away. A loop skips NaN, which marks a missing cell, and reports a bad
+cell by a flag or a result that is not finite; the caller then lets the plain path name it.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numba
+import numpy as np
+
+TILE = 128  # rows turned on their side at a time, so that the innermost loop runs along rows
+
+
+def _loop(function: Callable[..., Any]) -> Any:
+    options: dict[str, Any] = {"nogil": True, "fastmath": {"contract"}, "error_model": "numpy"}
+    try:
+        return numba.njit(cache=True, **options)(function)
+    except RuntimeError:  # no folder is writable
+        return numba.njit(**options)(function)
+
+
+@_loop
+def shifted_sums(x: np.ndarray, codes: np.ndarray, weights: np.ndarray, out: np.ndarray) -> None:
+    """Fill `out[k]` with a shift, and the count, sum and sum of squares of `x` less that shift.
+
+    The shift is the class's first value, which keeps the sums small and a constant column's
+    exactly zero.
+    """
+    rows, width = x.shape
+    unshifted = np.full(len(out), width)
+    for i in range(rows):
+        k, weight = codes[i], weights[i]
+        if unshifted[k]:
+            for j in range(width):
+                if out[k, 1, j] == 0 and x[i, j] == x[i, j] and weight > 0:
+                    out[k, 0, j] = x[i, j]
+                    unshifted[k] -= 1
+        for j in range(width):
+            present = x[i, j] == x[i, j]
+            deviation = x[i, j] - out[k, 0, j] if present else 0.0
+            out[k, 1, j] += weight if present else 0.0
+            out[k, 2, j] += weight * deviation
+            out[k, 3, j] += weight * deviation * deviation
+
+
+@_loop
+def _turn(x: np.ndarray, start: int, tile: np.ndarray) -> int:
+    rows = min(TILE, len(x) - start)
+    part = x[start : start + rows]
+    for j in range(x.shape[1]):
+        for i in range(rows):
+            tile[j, i] = part[i, j]
+    return rows
+
+
+@_loop
+def normal_total(
+    x: np.ndarray, location: np.ndarray, rate: np.ndarray, offset: np.ndarray, out: np.ndarray
+) -> None:
+    """`out[k, i]`: the sum over present cells of `offset - (rate * (x - location))**2`."""
+    tile, total = np.zeros((x.shape[1], TILE)), np.empty(TILE)
+    for start in range(0, len(x), TILE):
+        rows = _turn(x, start, tile)
+        for k in range(len(location)):
+            total[:] = 0.0
+            for j in range(x.shape[1]):
+                centre, factor, constant = location[k, j], rate[k, j], offset[k, j]
+                for i in range(rows):
+                    z = (tile[j, i] - centre) * factor
+                    total[i] += constant - z * z if tile[j, i] == tile[j, i] else 0.0
+            target = out[k, start:]
+            for i in range(rows):
+                target[i] = total[i]
+
+
+@_loop
+def _log1p(u: float) -> float:
+    """`log(1 + u)` for `u >= 0`, without a call, which would stop the loop being vectorised.
+
+    With `1 + u = m * 2**e` and `m` within a factor of root two of 1, the logarithm is
+    `e log 2 + 2 atanh((m - 1) / (m + 1))`, and ten terms of that series fill a double.
+    """
+    bits = np.float64(1.0 + u).view(np.int64)
+    exponent = (bits - 0x3FE6A09E667F3BCD) >> 52
+    excess = np.int64(bits - (exponent << 52)).view(np.float64) - 1.0 if exponent else u
+    s = excess / (2.0 + excess)
+    t = s * s
+    series = 1 / 11 + t * (1 / 13 + t * (1 / 15 + t * (1 / 17 + t * (1 / 19))))
+    series = 1 + t * (1 / 3 + t * (1 / 5 + t * (1 / 7 + t * (1 / 9 + t * series))))
+    return exponent * 0.6931471805599453 + 2.0 * s * series + 0.0 * u  # NaN if u is inf
+
+
+@_loop
+def student_total(
+    x: np.ndarray,
+    location: np.ndarray,
+    rate: np.ndarray,
+    offset: np.ndarray,
+    power: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    """As `normal_total`, of `offset - power * log1p((rate * (x - location))**2)`."""
+    tile, total = np.zeros((x.shape[1], TILE)), np.empty(TILE)
+    near = np.empty(TILE)
+    for start in range(0, len(x), TILE):
+        rows = _turn(x, start, tile)
+        for k in range(len(location)):
+            total[:] = 0.0
+            for j in range(x.shape[1]):
+                centre, factor = location[k, j], rate[k, j]
+                constant, exponent = offset[k, j], power[k, j]
+                # After many training rows u is tiny, and six terms of log1p's series are exact.
+                far = exponent < 2000
+                if not far:
+                    for i in range(rows):
+                        u = ((tile[j, i] - centre) * factor) ** 2
+                        log = u * (
+                            1 - u * (1 / 2 - u * (1 / 3 - u * (1 / 4 - u * (1 / 5 - u * (1 / 6)))))
+                        )
+                        present = tile[j, i] == tile[j, i]
+                        near[i] = total[i] + (constant - exponent * log if present else 0.0)
+                        far |= u > 1 / 256
+                if far:
+                    for i in range(rows):
+                        log = _log1p(((tile[j, i] - centre) * factor) ** 2)
+                        total[i] += constant - exponent * log if tile[j, i] == tile[j, i] else 0.0
+                else:
+                    total, near = near, total
+            target = out[k, start:]
+            for i in range(rows):
+                target[i] = total[i]
+
+
+@_loop
+def count_small_integers(
+    x: np.ndarray, codes: np.ndarray, weights: np.ndarray, out: np.ndarray
+) -> bool:
+    """Add each cell's weight to `out[k, j, x]`; false if a cell is no position on that axis."""
+    for i in range(len(x)):
+        counts, weight = out[codes[i]], weights[i]
+        for j in range(x.shape[1]):
+            value = x[i, j]
+            if 0 <= value < out.shape[2] and value == int(value):
+                counts[j, np.uintp(value)] += weight
+            elif value == value:
+                return False
+    return True
+
+
+@_loop
+def sum_small_integers(x: np.ndarray, evidence: np.ndarray, out: np.ndarray) -> bool:
+    """`out[k, i]`: the sum over present cells of `evidence[k, j, x]`; false as above."""
+    width, size = evidence.shape[1:]
+    tile, total = np.empty((width, TILE), dtype=np.uint8), np.empty(TILE)
+    for start in range(0, len(x), TILE):
+        part = x[start : start + TILE]
+        for i in range(len(part)):
+            for j in range(width):
+                value = part[i, j]
+                if 0 <= value < size - 1 and value == int(value):
+                    tile[j, i] = np.uint8(value)
+                elif value == value:
+                    return False
+                else:
+                    tile[j, i] = size - 1  # the last entry of `evidence` is zero
+        for k in range(len(evidence)):
+            total[:] = 0.0
+            for j in range(width):
+                for i in range(len(part)):
+                    total[i] += evidence[k, j, tile[j, i]]
+            target = out[k, start:]
+            for i in range(len(part)):
+                target[i] = total[i]
+    return True
+
+
+@_loop
+def count_codes(cells: np.ndarray, codes: np.ndarray, weights: np.ndarray, out: np.ndarray) -> None:
+    """Add each cell's weight to `out[k, cell]`, unless the cell is -1."""
+    for i in range(len(cells)):
+        counts, weight = out[codes[i]], weights[i]
+        for cell in cells[i]:
+            if cell >= 0:
+                counts[np.uintp(cell)] += weight
+
+
+@_loop
+def sum_codes(cells: np.ndarray, evidence: np.ndarray, out: np.ndarray) -> None:
+    """Add `evidence[cell]` to `out[i]` for each cell of row `i`."""
+    for i in range(len(cells)):
+        for cell in cells[i]:
+            for k in range(out.shape[1]):
+                out[i, k] += evidence[cell, k]
+
+
+@_loop
+def find_bins(x: np.ndarray, edges: np.ndarray, first: np.ndarray, out: np.ndarray) -> None:
+    """`out[i, j]`: `first[j]` plus the number of `edges[:, j]` at or below `x`; -1 if missing."""
+    for i in range(len(x)):
+        for j in range(x.shape[1]):
+            out[i, j] = first[j] if x[i, j] == x[i, j] else -1
+        for edge in range(len(edges)):
+            for j in range(x.shape[1]):
+                out[i, j] += edges[edge, j] <= x[i, j]
+
+
+@_loop
+def sum_counts(
+    data: np.ndarray,
+    indices: np.ndarray,
+    indptr: np.ndarray,
+    codes: np.ndarray,
+    weights: np.ndarray,
+    out: np.ndarray,
+) -> bool:
+    """Add each weighted CSR row to `out[k]`; false if a count is negative, infinite or NaN."""
+    valid = True
+    # One class at a time, so that its row of `out` stays in the cache.
+    ends = np.zeros(len(out) + 1, dtype=np.intp)
+    for k in codes:
+        ends[k + 1] += 1
+    for k in range(len(out)):
+        ends[k + 1] += ends[k]
+    order = np.empty(len(codes), dtype=np.intp)
+    for i, k in enumerate(codes):
+        order[ends[k]] = i
+        ends[k] += 1
+    for i in order:
+        totals, weight = out[codes[i]], weights[i]
+        for at in range(np.uintp(indptr[i]), np.uintp(indptr[i + 1])):
+            valid &= 0 <= data[at] < np.inf
+            totals[np.uintp(indices[at])] += weight * data[at]
+    return valid
+
+
+@_loop
+def weigh_counts(
+    data: np.ndarray, indices: np.ndarray, indptr: np.ndarray, evidence: np.ndarray, out: np.ndarray
+) -> bool:
+    """Add the CSR matrix times `evidence` to `out`; false as above."""
+    valid = True
+    for i in range(len(out)):
+        for at in range(np.uintp(indptr[i]), np.uintp(indptr[i + 1])):
+            count, word = data[at], np.uintp(indices[at])
+            valid &= 0 <= count < np.inf
+            for k in range(out.shape[1]):
+                out[i, k] += count * evidence[word, k]
+    return valid

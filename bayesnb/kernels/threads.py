@@ -1,0 +1,59 @@
+"""Running the pieces of a job on threads.
+
+The loops release the GIL and are serial. Numba's own thread pools are avoided, because each is
+unsafe either after a fork or under calls from several threads.
+"""
+
+import os
+import sys
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
+from contextvars import ContextVar, copy_context
+from functools import cache
+from typing import TypeVar
+
+import joblib
+from threadpoolctl import ThreadpoolController
+
+Piece = TypeVar("Piece")
+Result = TypeVar("Result")
+
+_nested: ContextVar[bool] = ContextVar("nested", default=False)
+
+
+@cache
+def _pools() -> ThreadpoolController:
+    return ThreadpoolController().select(user_api="openmp")
+
+
+def thread_count() -> int:
+    """The tightest of the limits set through the environment, threadpoolctl and Numba."""
+    limits = [joblib.cpu_count(), *(pool["num_threads"] for pool in _pools().info())]
+    for variable in ("OMP_NUM_THREADS", "NUMBA_NUM_THREADS"):
+        with suppress(KeyError, ValueError):
+            limits.append(int(os.environ[variable]))
+    with suppress(KeyError, AttributeError, ValueError):
+        numba = sys.modules["numba"]
+        numba.threading_layer()  # raises unless the user has started Numba's threads
+        limits.append(numba.get_num_threads())
+    return max(1, min(limits))
+
+
+def in_threads(work: Callable[[Piece], Result], pieces: Sequence[Piece]) -> Iterator[Result]:
+    """`map(work, pieces)`, in order, with only a few results in memory at a time."""
+    threads = 1 if len(pieces) < 2 or _nested.get() else min(thread_count(), len(pieces))
+    if threads == 1:
+        yield from map(work, pieces)
+        return
+    context = copy_context()
+    context.run(_nested.set, True)
+    running: deque[Future[Result]] = deque()
+    with ThreadPoolExecutor(threads) as pool:
+        for piece in pieces:
+            running.append(pool.submit(context.copy().run, work, piece))
+            if len(running) > 2 * threads:
+                yield running.popleft().result()
+        while running:
+            yield running.popleft().result()
