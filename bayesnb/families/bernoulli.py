@@ -1,0 +1,164 @@
+"""Columns of zeros and ones, with a Beta prior."""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, ClassVar
+
+import numpy as np
+from scipy import sparse
+
+from bayesnb.families.base import ConjugateFamily, Parameters, Scorer, Statistics, with_own_class
+from bayesnb.families.priors import require_positive
+from bayesnb.families.scope import Scope
+from bayesnb.families.simplices import Simplices
+from bayesnb.inputs.labels import Labels
+from bayesnb.inputs.table import Table
+
+
+@dataclass(frozen=True, eq=False)
+class BinaryCounts(Statistics):
+    """`count` has shape (classes, 2 * columns): the zeros, then the ones, of each column."""
+
+    count: np.ndarray
+
+    @property
+    def sizes(self) -> np.ndarray:
+        return np.full(self.count.shape[1] // 2, 2)
+
+
+@dataclass(frozen=True)
+class Bernoulli(ConjugateFamily):
+    """The probability of a one, for each class and column. Sparse input stays sparse.
+
+    Unlike in the textbook, a column that was constant in training gives no evidence. Smoothing
+    would make each such column favour the largest class.
+
+    Parameters
+    ----------
+    alpha : float, optional
+        As for `Categorical`.
+
+    Examples
+    --------
+    >>> import bayesnb as bnb
+    >>> bnb.NaiveBayes(bnb.Bernoulli()).fit([[0], [0], [1], [1]], [0, 0, 1, 1]).predict_proba([[1]])
+    array([[0.25, 0.75]])
+    """
+
+    alpha: float | None = None
+
+    dims: ClassVar = {"p": ("label", "binary_feature")}
+    axis: ClassVar = "binary_feature"
+    _sparse: ClassVar = True
+
+    def __post_init__(self) -> None:
+        require_positive(self, alpha=self.alpha)
+
+    def statistics(self, cells: Table, y: Labels) -> BinaryCounts:
+        ones, missing = map(y.sum, _ones_and_missing(cells))
+        rows = y.count[:, None]
+        zeros = rows - ones - missing
+        zeros[zeros < 1e-12 * rows] = 0
+        return BinaryCounts(_interleave(zeros, ones))
+
+    def encode(self, stats: BinaryCounts, cells: Table) -> np.ndarray:
+        ones, missing = _ones_and_missing(cells)
+        return np.where(missing.toarray(), np.nan, ones.toarray())
+
+    def informative(self, stats: BinaryCounts) -> np.ndarray:
+        return stats.count.any(axis=0).reshape(-1, 2).all(axis=1)
+
+    def estimate(self, stats: BinaryCounts) -> Parameters:
+        return _of_one(Simplices.uniform(self.alpha or 1, stats.sizes).updated(stats.count).mean)
+
+    def log_likelihood(self, params: Parameters, data: np.ndarray) -> np.ndarray:
+        x, p = data[..., None], params["p"].T
+        return (x == 1) * np.log(p) + (x == 0) * np.log1p(-p)
+
+    def simulate(
+        self, stats: BinaryCounts, params: Parameters, codes: np.ndarray, rng: np.random.Generator
+    ) -> np.ndarray:
+        return rng.binomial(1, params["p"][codes]).astype(float)
+
+    def prior(self, stats: BinaryCounts) -> Simplices:
+        return Simplices.prior(self.alpha, stats.count, stats.sizes)
+
+    def posterior(self, prior: Simplices, stats: BinaryCounts) -> Simplices:
+        return prior.updated(stats.count)
+
+    def log_marginal_likelihood(self, prior: Simplices, stats: BinaryCounts) -> np.ndarray:
+        return prior.log_marginal_likelihood(stats.count)
+
+    def draw(self, posterior: Simplices, size: int, rng: np.random.Generator) -> Parameters:
+        return _of_one(posterior.draw(size, rng))
+
+    def log_prior(self, prior: Simplices, draws: Parameters) -> np.ndarray:
+        return prior.log_density(_interleave(1 - draws["p"], draws["p"]))
+
+    def log_predictive(self, posterior: Simplices, data: np.ndarray) -> np.ndarray:
+        return self.log_likelihood(_of_one(posterior.mean), data)
+
+    def log_predictive_loo(
+        self, prior: Simplices, stats: BinaryCounts, data: np.ndarray, y: Labels
+    ) -> np.ndarray:
+        post, weight = prior.updated(stats.count), y.left_out[:, None]
+        level = 2 * np.arange(data.shape[1]) + (data == 1)
+        # A value that only this row has would leave a constant column without it.
+        seen = ~np.isnan(data) & (stats.count.sum(axis=0)[level] > weight * (1 + 1e-12))
+        alpha = post.alpha[y.codes[:, None], level] - weight
+        total = post.sums(post.alpha)[y.codes] - weight
+        own = np.log(np.divide(alpha, total, out=np.ones(data.shape), where=seen))
+        return with_own_class(self.log_predictive(post, np.where(seen, data, np.nan)), y, own)
+
+    def pymc_parameters(self, scope: Scope, prior: Simplices) -> dict[str, Any]:
+        import pymc as pm
+
+        return {"p": pm.Beta(scope["p"], prior.alpha[1::2], prior.alpha[::2], dims=scope.dims("p"))}
+
+    def pymc_observe(self, scope: Scope, params: dict[str, Any], data: np.ndarray, y: Any) -> None:
+        import pymc as pm
+
+        scope.observe(pm.Bernoulli, data, y, **params)
+
+    def pymc_log_likelihood(self, params: dict[str, Any], stats: BinaryCounts) -> Any:
+        import pytensor.tensor as pt
+
+        zeros, ones = stats.count[:, ::2], stats.count[:, 1::2]
+        return (ones * pt.log(params["p"]) + zeros * pt.log1p(-params["p"])).sum()
+
+    def _describe_prior(self, prior: Simplices, term: int) -> str:
+        return f"Beta({prior.alpha[2 * term + 1]:.3g}, {prior.alpha[2 * term]:.3g})"
+
+    def _likelihood_scorer(self, stats: Any, params: Parameters, used: np.ndarray) -> Scorer:
+        p = np.ascontiguousarray(params["p"].T)
+        of_zero, of_one = np.log1p(-p) * used[:, None], np.log(p) * used[:, None]
+        return partial(_sum_columns, of_zero.sum(axis=0), of_one - of_zero, of_zero)
+
+    def _predictive_scorer(self, stats: Any, posterior: Simplices, used: np.ndarray) -> Scorer:
+        return self._likelihood_scorer(stats, _of_one(posterior.mean), used)
+
+
+def _ones_and_missing(cells: Table) -> tuple[sparse.csr_array, sparse.csr_array]:
+    x = cells.nonzeros().astype(float)
+    x.sum_duplicates()
+    advice = "Bernoulli takes 0 and 1; compare it with a threshold first, or use Categorical()"
+    cells.reject(x, lambda x: (x != 0) & (x != 1) & ~np.isnan(x), advice)
+    missing = x.copy()
+    x.data, missing.data = 1.0 * (x.data == 1), 1.0 * np.isnan(x.data)
+    missing.eliminate_zeros()
+    return x, missing
+
+
+def _sum_columns(
+    all_zero: np.ndarray, log_odds: np.ndarray, of_zero: np.ndarray, cells: Table
+) -> np.ndarray:
+    ones, missing = _ones_and_missing(cells)
+    return all_zero + ones @ log_odds - missing @ of_zero
+
+
+def _interleave(zeros: np.ndarray, ones: np.ndarray) -> np.ndarray:
+    return np.stack([zeros, ones], axis=-1).reshape(*ones.shape[:-1], -1)
+
+
+def _of_one(probabilities: np.ndarray) -> Parameters:
+    return {"p": np.minimum(probabilities[..., 1::2], np.nextafter(1, 0))}

@@ -1,0 +1,141 @@
+"""Columns of unordered levels."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import pandas as pd
+
+from bayesnb.families.base import Parameters, Scorer
+from bayesnb.families.discrete import Discrete, LevelCounts, count_levels
+from bayesnb.families.priors import require_positive
+from bayesnb.inputs.labels import Labels
+from bayesnb.inputs.levels import Level, factorize, in_order, positions_in
+from bayesnb.inputs.table import Table
+from bayesnb.kernels import compiled, frozen
+
+# Levels that are whole numbers below this index a table directly, with no hashing.
+_SMALL = 255
+_LARGEST_TABLE = 2**22
+
+
+@dataclass(frozen=True, eq=False)
+class CategoryCounts(LevelCounts):
+    levels: tuple[tuple[Level, ...], ...]
+
+    shared: ClassVar = ("sizes", "levels")
+
+    @classmethod
+    def of(cls, levels: Sequence[tuple[Level, ...]], count: np.ndarray) -> Self:
+        return cls(count, np.array([len(column) for column in levels]), tuple(levels))
+
+    def merge(self, other: Self) -> Self:
+        if self.levels == other.levels:
+            return super().merge(other)
+        levels = [in_order(a + b) for a, b in zip(self.levels, other.levels, strict=True)]
+        merged = self.of(levels, np.zeros((len(self.count), sum(map(len, levels)))))
+        for part in (self, other):
+            places = map(positions_in, levels, part.levels, merged.starts.tolist())
+            merged.count[:, np.concatenate(list(places))] += part.count
+        return merged
+
+
+@dataclass(frozen=True)
+class Categorical(Discrete):
+    """A probability for each level of each column, in each class. An unseen level is as missing.
+
+    Parameters
+    ----------
+    alpha : float, optional
+        Imaginary rows of each level in each class. Left out, the point classifier adds one, and
+        the Bayesian ones shrink to the pooled frequencies as far as marginal likelihood says.
+
+    Examples
+    --------
+    >>> import bayesnb as bnb
+    >>> X, y = [["red"], ["red"], ["tan"], ["tan"]], [0, 0, 1, 1]
+    >>> model = bnb.NaiveBayes(bnb.Categorical()).fit(X, y)
+    >>> model.predict_proba([["red"], ["mauve"]])
+    array([[0.75, 0.25],
+           [0.5 , 0.5 ]])
+    """
+
+    alpha: float | None = None
+
+    dims: ClassVar = {"level_prob": ("label", "level")}
+    axis: ClassVar = "categorical_feature"
+    reads: ClassVar = "category"
+
+    def __post_init__(self) -> None:
+        require_positive(self, alpha=self.alpha)
+
+    def statistics(self, cells: Table, y: Labels) -> CategoryCounts:
+        shape = (len(y.classes), cells.width, _SMALL)
+        loops = compiled(len(cells) * cells.width)
+        if loops and _plain_numbers(cells) and np.prod(shape) <= _LARGEST_TABLE:
+            x, count = frozen(cells.numbers()), np.zeros(shape)
+            if loops.count_small_integers(x, frozen(y.codes), frozen(y.weights), count):
+                seen = count.any(axis=0)
+                levels = [tuple(np.flatnonzero(column).tolist()) for column in seen]
+                return CategoryCounts.of(levels, np.ascontiguousarray(count[:, seen]))
+        levels, counts = [], []
+        for position in range(cells.width):
+            codes, found = factorize(cells, position)
+            levels.append(in_order(found))
+            data = _recode(codes, found, levels[-1], 0)
+            counts.append(count_levels(data[:, None], y, len(levels[-1])))
+        return CategoryCounts.of(levels, np.hstack(counts))
+
+    def encode(self, stats: CategoryCounts, cells: Table) -> np.ndarray:
+        data = np.empty((len(cells), cells.width), dtype=np.int32)
+        for position, start in enumerate(stats.starts.tolist()):
+            data[:, position] = _recode(*factorize(cells, position), stats.levels[position], start)
+        return data
+
+    def decode(self, stats: CategoryCounts, data: np.ndarray) -> pd.DataFrame:
+        levels = np.array([*(level for column in stats.levels for level in column), None], object)
+        return pd.DataFrame(levels[data]).infer_objects()
+
+    def coords(self, stats: CategoryCounts, columns: Sequence[Any]) -> dict[str, Sequence[Any]]:
+        pairs = zip(columns, stats.levels, strict=True)
+        levels = [f"{column}={level}" for column, levels in pairs for level in levels]
+        return {self.axis: columns, "level": levels}
+
+    def _levels(self, stats: CategoryCounts) -> Sequence[Sequence[Level]]:
+        return stats.levels
+
+    def _likelihood_scorer(
+        self, stats: CategoryCounts, params: Parameters, used: np.ndarray
+    ) -> Scorer:
+        general = super()._likelihood_scorer(stats, params, used)
+        levels = [level for column in stats.levels for level in column]
+        if not levels or not all(
+            isinstance(level, int) and 0 <= level < _SMALL for level in levels
+        ):
+            return general
+        shape = (len(params["level_prob"]), len(used), max(levels) + 2)
+        if np.prod(shape) > _LARGEST_TABLE:
+            return general
+        evidence, column = np.zeros(shape), np.repeat(np.arange(len(used)), stats.sizes)
+        evidence[:, column, np.array(levels, int)] = np.log(params["level_prob"]) * used[column]
+        return partial(_sum_small_integers, evidence, general)
+
+
+def _plain_numbers(cells: Table) -> bool:
+    return cells.numeric and getattr(cells.cells, "dtype", None) != np.dtype(bool)
+
+
+def _recode(
+    codes: np.ndarray, found: list[Level], known: tuple[Level, ...], start: int
+) -> np.ndarray:
+    return np.append(positions_in(known, found, start), np.int32(-1))[codes]
+
+
+def _sum_small_integers(evidence: np.ndarray, general: Scorer, cells: Table) -> np.ndarray:
+    if (loops := compiled(len(cells) * cells.width)) and cells.numeric:
+        out = np.empty((len(evidence), len(cells)))
+        if loops.sum_small_integers(frozen(cells.numbers()), evidence, out):
+            return out.T
+    return general(cells)

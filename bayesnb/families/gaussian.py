@@ -1,0 +1,236 @@
+"""The normal distribution, with a Normal-Inverse-Gamma prior or any other."""
+
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+from scipy.special import gammaln, logsumexp
+
+from bayesnb.families.base import ConjugateFamily, Parameters, Scorer, with_own_class
+from bayesnb.families.bells import Bell
+from bayesnb.families.location_scale import LocationScale
+from bayesnb.families.moments import Moments
+from bayesnb.families.priors import fitted_to, most_plausible, require_positive, require_priors
+from bayesnb.families.scope import Scope
+from bayesnb.inputs.labels import Labels
+from bayesnb.inputs.table import Table
+from bayesnb.records import Record
+
+_KAPPAS = np.logspace(-8, 2, 21)
+_ALPHAS = np.logspace(0, 2.8, 8)
+
+
+@dataclass(frozen=True)
+class NormalInverseGamma(Record):
+    """`sigma**2 ~ InverseGamma(alpha, beta)` and `mu ~ Normal(mean, sigma**2 / kappa)`.
+
+    Each setting is a number, or an array over columns, or over classes and columns. Left out,
+    `mean` is the column's mean, `beta / alpha` is its variance within classes, and `kappa` and
+    `alpha` are chosen for each column by marginal likelihood.
+
+    Examples
+    --------
+    >>> import bayesnb as bnb
+    >>> bnb.Gaussian(bnb.NormalInverseGamma(mean=170, kappa=0.1))
+    Gaussian(conjugate_prior=NormalInverseGamma(mean=170, kappa=0.1, alpha=None, beta=None))
+    """
+
+    mean: Any = None
+    kappa: Any = None
+    alpha: Any = None
+    beta: Any = None
+
+
+@dataclass(frozen=True)
+class Gaussian(ConjugateFamily):
+    """A normal distribution for each class and column.
+
+    Parameters
+    ----------
+    conjugate_prior : NormalInverseGamma, optional
+        By default, scaled to the data.
+    shared_variance : bool
+        Whether all classes have one variance in each column.
+    mu, sigma : Prior, optional
+        Any other priors, in the data's units. They need NUTS.
+    hierarchical : bool
+        Pool means and log standard deviations partially across classes. It needs NUTS.
+
+    Examples
+    --------
+    >>> import bayesnb as bnb
+    >>> X, y = [[0], [1], [2], [4], [5], [6]], [0, 0, 0, 1, 1, 1]
+    >>> bnb.NaiveBayes(bnb.Gaussian(shared_variance=True)).fit(X, y).predict_proba([[2.5]]).round(3)
+    array([[0.953, 0.047]])
+    """
+
+    conjugate_prior: NormalInverseGamma | None = None
+    _: KW_ONLY
+    shared_variance: bool = False
+    mu: Any = None
+    sigma: Any = None
+    hierarchical: bool = False
+
+    dims: ClassVar = {"mu": ("label", "feature"), "sigma": ("label", "feature")}
+    _conjugate_prior: ClassVar = NormalInverseGamma
+
+    def __post_init__(self) -> None:
+        require_priors(self, mu=self.mu, sigma=self.sigma)
+        if (given := self.conjugate_prior) is None:
+            return
+        if not isinstance(given, NormalInverseGamma) or not self.conjugate:
+            raise ValueError(
+                f"Gaussian has conjugate_prior={given!r}; give either a NormalInverseGamma "
+                "there, or mu=, sigma= and hierarchical="
+            )
+        require_positive(given, kappa=given.kappa, alpha=given.alpha, beta=given.beta)
+
+    @property
+    def conjugate(self) -> bool:
+        return self.mu is None and self.sigma is None and not self.hierarchical
+
+    def statistics(self, cells: Table, y: Labels) -> Moments:
+        return Moments.of(cells, y)
+
+    def informative(self, stats: Moments) -> np.ndarray:
+        return stats.varies
+
+    def estimate(self, stats: Moments) -> Parameters:
+        mean, variance = stats.maximum_likelihood(self.shared_variance)
+        return {"mu": mean, "sigma": np.sqrt(variance)}
+
+    def log_likelihood(self, params: Parameters, data: np.ndarray) -> np.ndarray:
+        return Bell.normal(**params).evidence(data)
+
+    def simulate(
+        self, stats: Moments, params: Parameters, codes: np.ndarray, rng: np.random.Generator
+    ) -> np.ndarray:
+        return rng.normal(params["mu"][codes], params["sigma"][codes])
+
+    def prior(self, stats: Moments) -> NormalInverseGamma | LocationScale:
+        centre, within = stats.pooled.mean, stats.within_variance
+        if not self.conjugate:
+            spreads = np.sqrt(stats.total_variance), np.sqrt(within)
+            return LocationScale(centre, *spreads, self.mu, self.sigma, self.hierarchical)
+
+        given = {}
+        for name, value in vars(self.conjugate_prior or NormalInverseGamma()).items():
+            per_class = not (self.shared_variance and name in ("alpha", "beta"))
+            if value is not None:
+                given[name] = fitted_to(stats.mean.shape[not per_class :], name, value)
+
+        def completed(kappa: Any, alpha: Any) -> NormalInverseGamma:
+            beta = given.get("alpha", alpha) * within
+            settings = {"mean": centre, "kappa": kappa, "alpha": alpha, "beta": beta}
+            return NormalInverseGamma(**settings | given)
+
+        fit = np.empty((len(_KAPPAS), len(_ALPHAS), len(centre)))
+        for row, kappa in zip(fit, _KAPPAS, strict=True):
+            row[:] = self.log_marginal_likelihood(completed(kappa, _ALPHAS[:, None, None]), stats)
+        kappa = most_plausible(_KAPPAS, logsumexp(fit, axis=1))
+        return completed(kappa, most_plausible(_ALPHAS, logsumexp(fit, axis=0)))
+
+    def posterior(self, prior: NormalInverseGamma, stats: Moments) -> NormalInverseGamma:
+        mean, kappa, half_count, half_squares = _update(prior.mean, prior.kappa, stats)
+        if self.shared_variance:
+            half_count, half_squares = half_count.sum(axis=0), half_squares.sum(axis=0)
+        ones = np.ones_like(mean)
+        alpha, beta = (prior.alpha + half_count) * ones, (prior.beta + half_squares) * ones
+        return NormalInverseGamma(mean, kappa, alpha, beta)
+
+    def log_marginal_likelihood(self, prior: NormalInverseGamma, stats: Moments) -> np.ndarray:
+        # Murphy (2007), Conjugate Bayesian analysis of the Gaussian distribution.
+        post = self.posterior(prior, stats)
+        of_variance = gammaln(post.alpha) - post.alpha * np.log(post.beta)
+        of_variance -= gammaln(prior.alpha) - prior.alpha * np.log(prior.beta)
+        variances = slice(1 if self.shared_variance else None)
+        return of_variance[..., variances, :].sum(-2) + np.log(prior.kappa / post.kappa).sum(-2) / 2
+
+    def draw(
+        self, posterior: NormalInverseGamma, size: int, rng: np.random.Generator
+    ) -> Parameters:
+        variances = slice(1 if self.shared_variance else None)
+        alpha, beta = posterior.alpha[variances], posterior.beta[variances]
+        sigma = np.sqrt(beta / np.maximum(rng.gamma(alpha, size=(size, *alpha.shape)), 1e-100))
+        mu = rng.normal(posterior.mean, sigma / np.sqrt(posterior.kappa))
+        return {"mu": mu, "sigma": sigma * np.ones_like(mu)}
+
+    def log_prior(self, prior: NormalInverseGamma, draws: Parameters) -> np.ndarray:
+        of_mean = Bell.normal(prior.mean, draws["sigma"] / np.sqrt(prior.kappa)).at(draws["mu"])
+        variance = draws["sigma"][:, : 1 if self.shared_variance else None] ** 2
+        of_variance = -(prior.alpha + 1) * np.log(variance) - prior.beta / variance
+        return of_mean.sum(axis=(1, 2)) + of_variance.sum(axis=(1, 2))
+
+    def log_predictive(self, posterior: NormalInverseGamma, data: np.ndarray) -> np.ndarray:
+        return _predictive(**vars(posterior)).evidence(data)
+
+    def log_predictive_loo(
+        self, prior: NormalInverseGamma, stats: Moments, data: np.ndarray, y: Labels
+    ) -> np.ndarray:
+        post = self.posterior(prior, stats)
+        own = {k: np.broadcast_to(v, stats.mean.shape)[y.codes] for k, v in vars(prior).items()}
+        rest, varies = stats.without(data, y)
+        mean, kappa, half_count, half_squares = _update(own["mean"], own["kappa"], rest)
+        alpha, beta = own["alpha"] + half_count, own["beta"] + half_squares
+        others = post.alpha, post.beta
+        if self.shared_variance:
+            *_, half_count, half_squares = _update(prior.mean, prior.kappa, stats)
+            alpha += (half_count.sum(axis=0) - half_count)[y.codes]
+            beta += (half_squares.sum(axis=0) - half_squares)[y.codes]
+            others = alpha[:, None], beta[:, None]
+        evidence = _predictive(post.mean, post.kappa, *others).evidence(data)
+        with_own_class(evidence, y, _predictive(mean, kappa, alpha, beta).at(data))
+        return evidence * varies[..., None]
+
+    def pymc_parameters(
+        self, scope: Scope, prior: NormalInverseGamma | LocationScale
+    ) -> dict[str, Any]:
+        import pymc as pm
+
+        if isinstance(prior, LocationScale):
+            return prior.pymc_parameters(scope, self.shared_variance)
+        unit, dims = np.sqrt(prior.beta / prior.alpha), scope.dims("mu")
+        variance = pm.InverseGamma(
+            f"{scope['sigma']}_z2", prior.alpha, prior.alpha, dims=dims[self.shared_variance :]
+        )
+        mu = pm.Normal(f"{scope['mu']}_z", 0, pm.math.sqrt(variance / prior.kappa), dims=dims)
+        return {
+            "mu": scope.record("mu", prior.mean + unit * mu),
+            "sigma": scope.record("sigma", unit * pm.math.sqrt(variance)),
+        }
+
+    def pymc_observe(self, scope: Scope, params: dict[str, Any], data: np.ndarray, y: Any) -> None:
+        import pymc as pm
+
+        scope.observe(pm.Normal, data, y, **params)
+
+    def pymc_log_likelihood(self, params: dict[str, Any], stats: Moments) -> Any:
+        import pymc as pm
+
+        squares = stats.squares + stats.count * (stats.mean - params["mu"]) ** 2
+        sigma = params["sigma"]
+        return -(stats.count * pm.math.log(sigma) + squares / (2 * sigma**2)).sum()
+
+    def _describe_prior(self, prior: NormalInverseGamma | LocationScale, term: int) -> str:
+        if isinstance(prior, LocationScale):
+            return prior.describe(term)
+        return super()._describe_prior(prior, term)
+
+    def _likelihood_scorer(self, stats: Moments, params: Parameters, used: np.ndarray) -> Scorer:
+        return Bell.normal(**params).only(used).total
+
+    def _predictive_scorer(
+        self, stats: Moments, posterior: NormalInverseGamma, used: np.ndarray
+    ) -> Scorer:
+        return _predictive(**vars(posterior)).only(used).total
+
+
+def _update(mean: np.ndarray, kappa: np.ndarray, stats: Moments) -> tuple[np.ndarray, ...]:
+    """The posterior `mean` and `kappa`, and what each class adds to `alpha` and to `beta`."""
+    share, gap = stats.count / (kappa + stats.count), stats.mean - mean
+    squares = stats.squares + kappa * share * gap**2
+    return mean + share * gap, kappa + stats.count, stats.count / 2, squares / 2
+
+
+def _predictive(mean: np.ndarray, kappa: np.ndarray, alpha: np.ndarray, beta: np.ndarray) -> Bell:
+    return Bell.student(mean, np.sqrt(beta / alpha * (1 + 1 / kappa)), 2 * alpha)

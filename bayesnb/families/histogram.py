@@ -1,0 +1,141 @@
+"""Numeric columns of any shape, cut into bins."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from bayesnb.families.discrete import Discrete, LevelCounts, count_levels
+from bayesnb.families.priors import require_positive
+from bayesnb.inputs.labels import Labels
+from bayesnb.inputs.table import Table
+from bayesnb.kernels import compiled, frozen
+
+
+@dataclass(frozen=True, eq=False)
+class BinCounts(LevelCounts):
+    """With each column's inner `edges`, and its `lowest` and `highest` value."""
+
+    edges: tuple[np.ndarray, ...]
+    lowest: np.ndarray
+    highest: np.ndarray
+
+    shared: ClassVar = ("sizes", "edges", "lowest", "highest")
+
+    def merge(self, other: Self) -> Self:
+        lowest, highest = np.fmin(self.lowest, other.lowest), np.fmax(self.highest, other.highest)
+        return replace(super().merge(other), lowest=lowest, highest=highest)
+
+
+@dataclass(frozen=True)
+class Histogram(Discrete):
+    """A probability for each bin of each column, in each class. The outer bins have no end.
+
+    Parameters
+    ----------
+    bins : int
+        At most this many bins, with about equally many training rows in each.
+    edges : sequence of float, or one such sequence for each column, optional
+        Cut here instead. A model that is fitted in batches needs them.
+    alpha : float, optional
+        As for `Categorical`.
+
+    Examples
+    --------
+    >>> import bayesnb as bnb
+    >>> X, y = [[-9], [-8], [0], [1], [8], [9]], ["far", "far", "near", "near", "far", "far"]
+    >>> bnb.NaiveBayes(bnb.Histogram(edges=[-5, 5])).fit(X, y).predict([[2], [70]]).tolist()
+    ['near', 'far']
+    """
+
+    bins: int = 10
+    edges: Sequence[Any] | None = None
+    alpha: float | None = None
+
+    dims: ClassVar = {"bin_prob": ("label", "bin")}
+    axis: ClassVar = "binned_feature"
+
+    def __post_init__(self) -> None:
+        require_positive(self, alpha=self.alpha)
+        if not isinstance(self.bins, int | np.integer) or self.bins < 2:
+            raise ValueError(f"Histogram has bins={self.bins!r}; make it a whole number from 2 up")
+
+    @property
+    def mergeable(self) -> bool:
+        return self.edges is not None
+
+    def statistics(self, cells: Table, y: Labels) -> BinCounts:
+        x = cells.floats()
+        if self.edges is None:
+            edges = tuple(quantile_edges(column, y.weights, self.bins) for column in x.T)
+        else:
+            edges = self._given_edges(self.edges, cells.names)
+        sizes = np.array([len(column) + 1 for column in edges])
+        count = count_levels(_find_bins(x, edges), y, sizes.sum())
+        return BinCounts(count, sizes, edges, np.fmin.reduce(x), np.fmax.reduce(x))
+
+    @staticmethod
+    def _given_edges(given: Sequence[Any], columns: Sequence[Any]) -> tuple[np.ndarray, ...]:
+        if not len(given) or np.ndim(given[0]) == 0:
+            given = [given] * len(columns)
+        if len(given) != len(columns):
+            raise ValueError(
+                f"Histogram has {len(given)} lists of edges for {len(columns)} columns; "
+                "give one list for all of them, or one for each"
+            )
+        edges = tuple(np.asarray(cuts, dtype=float) for cuts in given)
+        for name, cuts in zip(columns, edges, strict=True):
+            if np.isnan(cuts).any() or (cuts[1:] <= cuts[:-1]).any():
+                raise ValueError(f"column {name!r} has edges {cuts.tolist()}; make them increase")
+        return tuple(cuts[np.isfinite(cuts)] for cuts in edges)
+
+    def encode(self, stats: BinCounts, cells: Table) -> np.ndarray:
+        data, seen = _find_bins(cells.floats(), stats.edges), stats.count.any(axis=0)
+        return data if seen.all() else np.where(seen[data], data, np.int32(-1))
+
+    def decode(self, stats: BinCounts, data: np.ndarray) -> np.ndarray:
+        """The middle of each bin, with the outer ones ending where the training data did."""
+        middles = []
+        for edges, lowest, highest in zip(stats.edges, stats.lowest, stats.highest, strict=True):
+            below = np.nextafter(edges.min(initial=np.inf), -np.inf)
+            ends = np.r_[min(lowest, below), edges, edges.max(initial=highest)]
+            middles.append((ends[:-1] + ends[1:]) / 2)
+        return np.concatenate([*middles, [np.nan]])[data]
+
+    def coords(self, stats: BinCounts, columns: Sequence[Any]) -> dict[str, Sequence[Any]]:
+        bins = [
+            f"{column} in [{low:.12g}, {high:.12g})"
+            for column, edges in zip(columns, stats.edges, strict=True)
+            for low, high in pairwise([-np.inf, *edges, np.inf])
+        ]
+        return {self.axis: columns, "bin": bins}
+
+
+def quantile_edges(column: np.ndarray, weights: np.ndarray, bins: int) -> np.ndarray:
+    """Cuts near the quantiles, each midway between two values, so that ties stay together."""
+    present = ~np.isnan(column)
+    values, which = np.unique(column[present], return_inverse=True)
+    middles = values[:-1] / 2 + values[1:] / 2
+    if len(values) <= bins:
+        return middles
+    below = np.cumsum(np.bincount(which, weights[present]))
+    gaps = np.searchsorted(below, below[-1] * (np.arange(1, bins) / bins - 1e-12))
+    return middles[np.unique(np.minimum(gaps, len(middles) - 1))]
+
+
+def _find_bins(x: np.ndarray, edges: tuple[np.ndarray, ...]) -> np.ndarray:
+    sizes = np.array([len(cuts) + 1 for cuts in edges])
+    starts, data = np.cumsum(sizes) - sizes, np.empty(x.shape, dtype=np.int32)
+    # The loop compares each cell with every edge, which beats bisection while they are few.
+    if sizes.max() <= 128 and (loops := compiled(x.size)):
+        padded = np.full((sizes.max() - 1, len(edges)), np.inf)
+        for j, cuts in enumerate(edges):
+            padded[: len(cuts), j] = cuts
+        loops.find_bins(frozen(np.ascontiguousarray(x)), padded, starts, data)
+        return data
+    for j, cuts in enumerate(edges):
+        data[:, j] = starts[j] + np.searchsorted(cuts, x[:, j], side="right")
+    data[np.isnan(x)] = -1
+    return data

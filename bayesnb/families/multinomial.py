@@ -1,0 +1,258 @@
+"""Rows of counts, with a Dirichlet prior. The data is a sparse matrix throughout."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, ClassVar
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from scipy.special import gammaln
+
+from bayesnb.families import tokens
+from bayesnb.families.base import ConjugateFamily, Parameters, Scorer, Statistics
+from bayesnb.families.discrete import choose
+from bayesnb.families.moments import ratio
+from bayesnb.families.priors import require_positive
+from bayesnb.families.scope import Scope
+from bayesnb.families.simplices import Simplices, log_rising
+from bayesnb.inputs.labels import Labels
+from bayesnb.inputs.table import Table
+from bayesnb.kernels import compiled, frozen
+from bayesnb.limits import require_room
+
+_ALPHAS = np.logspace(-2, 2, 13)
+
+
+@dataclass(frozen=True, eq=False)
+class WordCounts(Statistics):
+    """`count` has shape (classes, words), and `rows` (classes,)."""
+
+    count: np.ndarray
+    rows: np.ndarray
+
+    @property
+    def sizes(self) -> np.ndarray:
+        return np.array([self.count.shape[1]])
+
+
+@dataclass(frozen=True)
+class Multinomial(ConjugateFamily):
+    """Columns that count how a row's total is shared out, as words do. They make one term.
+
+    Counts may be fractional, as tf-idf weights are. A missing count is zero.
+
+    Parameters
+    ----------
+    alpha : float, optional
+        Imaginary counts of each column in each class. Left out, the point classifier adds one,
+        and the Bayesian ones choose by marginal likelihood.
+
+    Examples
+    --------
+    >>> import bayesnb as bnb
+    >>> bnb.NaiveBayes(bnb.Multinomial()).fit([[3, 0], [0, 3]], [0, 1]).predict_proba([[1, 0]])
+    array([[0.8, 0.2]])
+    """
+
+    alpha: float | None = None
+
+    dims: ClassVar = {"word_prob": ("label", "word")}
+    axis: ClassVar = "word"
+    joint: ClassVar = True
+    _sparse: ClassVar = True
+    _narrows: ClassVar = True
+
+    def __post_init__(self) -> None:
+        require_positive(self, alpha=self.alpha)
+
+    def statistics(self, cells: Table, y: Labels) -> WordCounts:
+        self._require_room(y, cells.width)
+        if loops := compiled(cells.stored):
+            count = np.zeros((len(y.classes), cells.width))
+            if loops.sum_counts(
+                *_arrays(cells.nonzeros()), frozen(y.codes), frozen(y.weights), count
+            ):
+                return WordCounts(count, y.count)
+        return WordCounts(y.sum(self.encode(None, cells)), y.count)
+
+    @staticmethod
+    def _require_room(y: Labels, words: int) -> None:
+        what = f"counting {words:,} words in {len(y.classes):,} classes"
+        require_room(len(y.classes) * words, what, "keep fewer words, or merge rare classes")
+
+    def encode(self, stats: Any, cells: Table) -> sparse.csr_array:
+        counts = cells.nonzeros().astype(float)
+        advice = "Negative values in data and inf cannot be counts; correct it, or use Gaussian()"
+        cells.reject(counts, lambda x: (x < 0) | (x > 1e100), advice)
+        counts.data[np.isnan(counts.data)] = 0
+        counts.sum_duplicates()
+        counts.eliminate_zeros()
+        return counts
+
+    def estimate(self, stats: WordCounts) -> Parameters:
+        smoothed = stats.count + (self.alpha or 1)
+        smoothed /= smoothed.sum(axis=1, keepdims=True)
+        return {"word_prob": smoothed}
+
+    def log_likelihood(self, params: Parameters, data: sparse.csr_array) -> np.ndarray:
+        words, counts = _present(data)
+        return (counts @ np.log(params["word_prob"][:, words].T) + _log_orderings(data))[:, None]
+
+    def simulate(
+        self, stats: WordCounts, params: Parameters, codes: np.ndarray, rng: np.random.Generator
+    ) -> sparse.csr_array:
+        """With totals from a Poisson distribution around the mean total of the class."""
+        mean_total = ratio(stats.count.sum(axis=1), stats.rows)
+        totals = rng.poisson(mean_total[codes % len(mean_total)])
+        return self._simulate_like(totals, stats, params, codes, rng)
+
+    def prior(self, stats: WordCounts) -> Simplices:
+        # Shrinking to the pooled frequencies would silence the common words, which say the most.
+        flat = Simplices.uniform(1, stats.sizes)
+        return Simplices.uniform(
+            self.alpha or flat.best_scale(stats.count, _ALPHAS)[0], stats.sizes
+        )
+
+    def posterior(self, prior: Simplices, stats: WordCounts) -> Simplices:
+        return prior.updated(stats.count)
+
+    def log_marginal_likelihood(self, prior: Simplices, stats: WordCounts) -> np.ndarray:
+        return prior.log_marginal_likelihood(stats.count)
+
+    def draw(self, posterior: Simplices, size: int, rng: np.random.Generator) -> Parameters:
+        return {"word_prob": posterior.draw(size, rng)}
+
+    def log_prior(self, prior: Simplices, draws: Parameters) -> np.ndarray:
+        return prior.log_density(draws["word_prob"])
+
+    def log_predictive(self, posterior: Simplices, data: sparse.csr_array) -> np.ndarray:
+        evidence = _of_words(posterior.alpha, data) + _of_total(posterior.alpha.sum(axis=1), data)
+        return evidence[:, None]
+
+    def log_predictive_loo(
+        self, prior: Simplices, stats: WordCounts, data: sparse.csr_array, y: Labels
+    ) -> np.ndarray:
+        alpha, own = prior.alpha + stats.count, (np.arange(data.shape[0]), y.codes)
+        totals = np.tile(alpha.sum(axis=1), (data.shape[0], 1))
+        totals[own] -= y.left_out * data.sum(axis=1)
+        data, lost = self._known_without(prior, stats, data, y)
+        rows, words = data.tocoo().coords
+        rest = stats.count[y.codes[rows], words] - y.left_out[rows] * data.data
+        rising = log_rising(prior.alpha[words] + np.maximum(rest, 0), data.data)
+        evidence = _of_words(alpha, data)
+        evidence[own] = np.bincount(rows, rising, data.shape[0])
+        return (evidence + _of_total(totals - lost, data))[:, None]
+
+    def _known_without(
+        self, prior: Simplices, stats: Any, data: sparse.csr_array, y: Labels
+    ) -> tuple[sparse.csr_array, Any]:
+        """Each row as a model that never saw it would encode it, and the prior weight lost."""
+        return data, 0
+
+    def pymc_parameters(self, scope: Scope, prior: Simplices) -> dict[str, Any]:
+        import pymc as pm
+
+        dims = scope.dims("word_prob")
+        return {"word_prob": pm.Dirichlet(scope["word_prob"], prior.alpha, dims=dims)}
+
+    def pymc_observe(
+        self, scope: Scope, params: dict[str, Any], data: sparse.csr_array, y: Any
+    ) -> None:
+        tokens.observe(scope["x"], params["word_prob"], data, y)
+
+    def pymc_log_likelihood(self, params: dict[str, Any], stats: WordCounts) -> Any:
+        import pymc as pm
+
+        return (stats.count * pm.math.log(params["word_prob"])).sum()
+
+    def _describe_prior(self, prior: Simplices, term: int) -> str:
+        return f"Dirichlet({prior.alpha[0]:.3g}) on {len(prior.alpha):,} words"
+
+    def _likelihood_scorer(self, stats: Any, params: Parameters, used: np.ndarray) -> Scorer:
+        evidence = np.ascontiguousarray(params["word_prob"].T)
+        evidence = np.log(evidence, out=evidence if evidence.flags.owndata else None)
+        return partial(self._weigh_counts, stats, evidence)
+
+    def _weigh_counts(self, stats: Any, evidence: np.ndarray, cells: Table) -> np.ndarray:
+        if self.reads == "number" and (loops := compiled(cells.stored)):
+            out = np.zeros((len(cells), evidence.shape[1]))
+            if loops.weigh_counts(*_arrays(cells.nonzeros()), evidence, out):
+                return out
+        return self.encode(stats, cells) @ evidence
+
+    def _narrow(
+        self, posterior: Simplices, data: sparse.csr_array
+    ) -> tuple[Simplices, sparse.csr_array]:
+        # Lumping all absent words into one leaves a Dirichlet with the same margins.
+        words, counts = _present(data)
+        alpha = posterior.alpha[:, words]
+        absent = np.maximum(posterior.alpha.sum(axis=1) - alpha.sum(axis=1), 0)
+        return Simplices(np.c_[alpha, absent], np.array([len(words) + 1])), counts
+
+    def _outline(self, data: sparse.csr_array) -> np.ndarray:
+        return np.round(data.sum(axis=1))[:, None]
+
+    def _simulate_like(
+        self,
+        outline: np.ndarray,
+        stats: WordCounts,
+        params: Parameters,
+        codes: np.ndarray,
+        rng: np.random.Generator,
+    ) -> sparse.csr_array:
+        p = params["word_prob"]
+        totals = np.broadcast_to(np.minimum(outline, 1e15), codes.shape).astype(np.int64)
+        if not p.size:
+            return sparse.csr_array((len(codes), 0))
+        if totals.mean() > p.shape[1]:
+            return sparse.csr_array(rng.multinomial(totals, p[codes]), dtype=float)
+        rows = np.repeat(np.arange(len(codes)), totals)
+        cells = (np.ones(len(rows)), (rows, choose(p, codes[rows], rng)))
+        return sparse.csr_array(cells, shape=(len(codes), p.shape[1]))
+
+    def _telling_words(
+        self,
+        stats: WordCounts,
+        columns: Sequence[Any],
+        n: int,
+        bounds: list[float],
+        rng: np.random.Generator,
+    ) -> list[pd.DataFrame]:
+        words = np.asarray(self.coords(stats, columns)["word"])
+        return tokens.telling(words, self.prior(stats).alpha, stats.count, n, bounds, rng)
+
+
+def _arrays(counts: sparse.csr_array) -> tuple[np.ndarray, ...]:
+    return frozen(counts.data), frozen(counts.indices), frozen(counts.indptr)
+
+
+def _present(data: sparse.csr_array) -> tuple[np.ndarray, sparse.csr_array]:
+    """The words that occur in `data`, and its columns for them."""
+    position, words = pd.factorize(data.indices)
+    return words, sparse.csr_array((data.data, position, data.indptr), (data.shape[0], len(words)))
+
+
+def _log_orderings(data: sparse.csr_array) -> np.ndarray:
+    factorials = sparse.csr_array((gammaln(data.data + 1), data.indices, data.indptr), data.shape)
+    return (gammaln(data.sum(axis=1) + 1) - factorials.sum(axis=1))[:, None]
+
+
+def _of_words(alpha: np.ndarray, data: sparse.csr_array) -> np.ndarray:
+    """The part of the Dirichlet-multinomial that is a sum over each row's words."""
+    words, occurs = _present(data)
+    occurs.data = np.ones(data.nnz)
+    evidence = occurs @ np.log(alpha[:, words].T)
+    # Most words occur once, and then that first factor is all.
+    more = data.data != 1
+    rows, words = (index[more] for index in data.tocoo().coords)
+    for k, start in enumerate(alpha):
+        rest = log_rising(start[words] + 1, data.data[more] - 1)
+        evidence[:, k] += np.bincount(rows, rest, data.shape[0])
+    return evidence
+
+
+def _of_total(totals: np.ndarray, data: sparse.csr_array) -> np.ndarray:
+    """The rest of the Dirichlet-multinomial, given the sum of each class's concentrations."""
+    return _log_orderings(data) - log_rising(np.maximum(totals, 1e-300), data.sum(axis=1)[:, None])

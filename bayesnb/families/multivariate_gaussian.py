@@ -1,0 +1,286 @@
+"""The multivariate normal distribution, with a Normal-Inverse-Wishart prior."""
+
+from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass
+from functools import partial
+from typing import Any, ClassVar
+
+import numpy as np
+from scipy.special import gammaln
+
+from bayesnb.families.base import ConjugateFamily, Parameters, Scorer
+from bayesnb.families.ellipsoids import Ellipsoids, log_density, patterns, squared_length, whitening
+from bayesnb.families.moments import VARIANCE_FLOOR, ratio
+from bayesnb.families.priors import fitted_to, most_plausible, require_positive
+from bayesnb.families.scatter import Scatter, outer
+from bayesnb.families.scope import Scope
+from bayesnb.inputs.labels import Labels
+from bayesnb.inputs.table import Table
+from bayesnb.records import Record
+
+_STRENGTHS = np.logspace(-1, 3.5, 10)  # imaginary rows behind the prior's covariance
+
+
+@dataclass(frozen=True)
+class NormalInverseWishart(Record):
+    """`cov ~ InverseWishart(nu, psi)` and `mu ~ Normal(mean, cov / kappa)`.
+
+    Left out, `mean` is the pooled mean, and `kappa` the ratio of variance within classes to that
+    between them. The prior mean of `cov` is diagonal, with the variances within classes, and `nu`
+    is chosen by marginal likelihood.
+    """
+
+    mean: Any = None
+    kappa: Any = None
+    nu: Any = None
+    psi: Any = None
+
+
+@dataclass(frozen=True)
+class MultivariateGaussian(ConjugateFamily):
+    """Correlated numeric columns, which make one term.
+
+    At prediction, missing cells are marginalised out. It learns from the rows that have every
+    cell, since only those keep the posterior exact; a notice counts the others.
+
+    Parameters
+    ----------
+    conjugate_prior : NormalInverseWishart, optional
+        By default, scaled to the data.
+    shared_covariance : bool
+        Whether all classes have one covariance, as in linear discriminant analysis.
+
+    Examples
+    --------
+    >>> import bayesnb as bnb
+    >>> X, y = [[0, 0], [1, 1.1], [2, 2], [0, 2], [1, 0.9], [2, 0]], 3 * ["up"] + 3 * ["down"]
+    >>> bnb.NaiveBayes(bnb.MultivariateGaussian()).fit(X, y).predict([[3, 3]]).tolist()
+    ['up']
+    """
+
+    conjugate_prior: NormalInverseWishart | None = None
+    _: KW_ONLY
+    shared_covariance: bool = False
+
+    dims: ClassVar = {"mu": ("label", "feature"), "cov": ("label", "feature", "other_feature")}
+    joint: ClassVar = True
+    _conjugate_prior: ClassVar = NormalInverseWishart
+
+    def __post_init__(self) -> None:
+        given = self.conjugate_prior or NormalInverseWishart()
+        if not isinstance(given, NormalInverseWishart):
+            raise ValueError(f"conjugate_prior is {given!r}; give a NormalInverseWishart")
+        require_positive(given, kappa=given.kappa, nu=given.nu)
+
+    @property
+    def _distinct(self) -> slice:
+        """The classes whose covariances differ."""
+        return slice(1 if self.shared_covariance else None)
+
+    def statistics(self, cells: Table, y: Labels) -> Scatter:
+        return Scatter.of(cells, y)
+
+    def encode(self, stats: Scatter, cells: Table) -> np.ndarray:
+        varies = stats.margins.varies
+        return cells.floats() if varies.all() else np.where(varies, cells.floats(), np.nan)
+
+    def informative(self, stats: Scatter) -> np.ndarray:
+        return stats.margins.varies.any()
+
+    def coords(self, stats: Scatter, columns: Sequence[Any]) -> dict[str, Sequence[Any]]:
+        return {"feature": columns, "other_feature": columns}
+
+    def estimate(self, stats: Scatter) -> Parameters:
+        mean, variance = stats.margins.maximum_likelihood(self.shared_covariance)
+        count, squares = self._pool(stats.count), self._pool(stats.squares)
+        identity = np.eye(mean.shape[1])
+        cov = ratio(squares, count[:, None, None])
+        cov = cov + identity * VARIANCE_FLOOR * stats.margins.total_variance
+        # Where gaps leave too few whole rows for a covariance, each column stands by itself.
+        enough = (stats.count > 0) & (
+            (count > len(identity)) | (stats.count == stats.margins.count.max(axis=1))
+        )
+        return {
+            "mu": np.where(enough[:, None], stats.mean, mean),
+            "cov": np.where(enough[:, None, None], cov, identity * variance[:, None]),
+        }
+
+    def _pool(self, values: np.ndarray) -> np.ndarray:
+        return values.sum(axis=0, keepdims=True) if self.shared_covariance else values
+
+    def log_likelihood(self, params: Parameters, data: np.ndarray) -> np.ndarray:
+        return Ellipsoids(params["mu"], params["cov"]).evidence(data)
+
+    def simulate(
+        self, stats: Scatter, params: Parameters, codes: np.ndarray, rng: np.random.Generator
+    ) -> np.ndarray:
+        data = rng.standard_normal((len(codes), params["mu"].shape[1]))
+        for k in np.unique(codes):
+            data[codes == k] @= np.linalg.cholesky(params["cov"][k]).T
+        return params["mu"][codes] + data
+
+    def prior(self, stats: Scatter) -> NormalInverseWishart:
+        given, margins = self.conjugate_prior or NormalInverseWishart(), stats.margins
+        centre, within = margins.pooled.mean, margins.within_variance
+        width = len(centre)
+        if given.mean is not None:
+            centre = fitted_to(stats.mean.shape, "mean", given.mean)
+        if given.nu is not None and given.nu <= width - 1:
+            raise ValueError(
+                f"the prior has nu={given.nu}; {width} columns need more than {width - 1}"
+            )
+        separation = ((margins.mean - centre) ** 2 / within)[(margins.count > 0) & margins.varies]
+        kappa = given.kappa or np.clip(ratio(len(separation), separation.sum() + 1e-9), 1e-8, 100)
+
+        def completed(strength: float) -> NormalInverseWishart:
+            nu = given.nu or strength + width + 1
+            psi = np.diag(within) * max(nu - width - 1, _STRENGTHS[0])
+            if given.psi is not None:
+                psi = _given_matrix(given.psi, width)
+            return NormalInverseWishart(centre, np.float64(kappa), np.float64(nu), psi)
+
+        fit = [self.log_marginal_likelihood(completed(strength), stats) for strength in _STRENGTHS]
+        return completed(most_plausible(_STRENGTHS, np.array(fit))[0])
+
+    def posterior(self, prior: NormalInverseWishart, stats: Scatter) -> NormalInverseWishart:
+        """With a `nu` and a `psi` for each class, or just one of each if they are shared."""
+        kappa = prior.kappa + stats.count
+        gap, share = stats.mean - prior.mean, stats.count / kappa
+        psi = prior.psi + self._pool(stats.squares + outer(gap, prior.kappa * share))
+        mean = prior.mean + share[:, None] * gap
+        return NormalInverseWishart(mean, kappa, prior.nu + self._pool(stats.count), psi)
+
+    def log_marginal_likelihood(self, prior: NormalInverseWishart, stats: Scatter) -> np.ndarray:
+        # Murphy (2007), Conjugate Bayesian analysis of the Gaussian distribution.
+        post, width = self.posterior(prior, stats), len(prior.psi)
+
+        def log_normaliser(nu: np.ndarray, psi: np.ndarray) -> np.ndarray:
+            log_det = 2 * np.log(np.diagonal(np.linalg.cholesky(psi), 0, -2, -1)).sum(axis=-1)
+            return gammaln((nu[..., None] - np.arange(width)) / 2).sum(axis=-1) - nu / 2 * log_det
+
+        of_cov = log_normaliser(post.nu, post.psi) - log_normaliser(np.asarray(prior.nu), prior.psi)
+        return np.array([of_cov.sum() + width / 2 * np.log(prior.kappa / post.kappa).sum()])
+
+    def draw(
+        self, posterior: NormalInverseWishart, size: int, rng: np.random.Generator
+    ) -> Parameters:
+        # Bartlett's decomposition: with psi = L L', the precision is inv(L)' A A' inv(L).
+        width, shape = posterior.mean.shape[1], (size, *posterior.psi.shape)
+        chi = np.sqrt(rng.chisquare(posterior.nu[:, None] - np.arange(width), shape[:-1]))
+        bartlett = np.tril(rng.standard_normal(shape), -1) + chi[..., None] * np.eye(width)
+        root = np.linalg.cholesky(posterior.psi) @ np.linalg.inv(bartlett).swapaxes(-1, -2)
+        noise = (root @ rng.standard_normal((size, *posterior.mean.shape, 1)))[..., 0]
+        mu = posterior.mean + noise / np.sqrt(posterior.kappa)[:, None]
+        return {"mu": mu, "cov": root @ root.swapaxes(-1, -2) * np.ones((*mu.shape, 1))}
+
+    def log_prior(self, prior: NormalInverseWishart, draws: Parameters) -> np.ndarray:
+        whiten, log_det = whitening(draws["cov"][:, self._distinct])
+        distance = squared_length((whiten @ (draws["mu"] - prior.mean)[..., None])[..., 0])
+        trace = ((whiten @ prior.psi) * whiten).sum(axis=(2, 3))
+        of_cov = (prior.nu + len(prior.psi) + 1) * log_det + trace
+        return -((log_det + prior.kappa * distance).sum(axis=1) + of_cov.sum(axis=1)) / 2
+
+    def log_predictive(self, posterior: NormalInverseWishart, data: np.ndarray) -> np.ndarray:
+        return _predictive(posterior).evidence(data)
+
+    def log_predictive_loo(
+        self, prior: NormalInverseWishart, stats: Scatter, data: np.ndarray, y: Labels
+    ) -> np.ndarray:
+        # Taking a row out is a rank-one change of psi, so Sherman and Morrison's formula applies.
+        post = self.posterior(prior, stats)
+        complete = ~np.isnan(data[:, stats.margins.varies]).any(axis=1)
+        weight = y.left_out * complete * (stats.count[y.codes] > 0)
+        df = post.nu[:, None] - data.shape[1] + 1
+        out = np.zeros((len(post.mean), len(data)))
+        for rows, z, log_det in Ellipsoids(post.mean, post.psi).whitened(data):
+            own, size = (y.codes[rows], np.arange(len(rows))), z.shape[2]
+            removed = np.zeros(z.shape[:2])
+            removed[own] = weight[rows]
+            kappa = prior.kappa + np.maximum(stats.count[:, None] - removed, 0)
+            stretch = post.kappa[:, None] / kappa
+            downdate = z[own] * np.sqrt(weight[rows] * stretch[own])[:, None]
+            touched = np.ones_like(removed) if self.shared_covariance else 1.0 * (removed > 0)
+            kept = np.maximum(1 - touched * squared_length(downdate), 1e-15)
+            along = touched * np.einsum("kij,ij->ki", z, downdate)
+            distance = stretch**2 * (squared_length(z) + along**2 / kept) / (1 + 1 / kappa)
+            log_det = log_det + np.log(kept) + size * np.log1p(1 / kappa)
+            out[:, rows] = log_density(distance, log_det, size, df - touched * weight[rows])
+        return out.T[:, None]
+
+    def pymc_parameters(self, scope: Scope, prior: NormalInverseWishart) -> dict[str, Any]:
+        import pymc as pm
+        import pytensor.tensor as pt
+
+        name, width = scope["cov"], len(prior.psi)
+        classes = 1 if self.shared_covariance else len(pm.modelcontext(None).coords["label"])
+        # Bartlett's decomposition as in `draw`, since NUTS cannot move on a Wishart directly.
+        chi2 = pm.ChiSquared(f"{name}_chi2", prior.nu - np.arange(width), shape=(classes, width))
+        bartlett = pt.sqrt(chi2)[:, :, None] * np.eye(width)
+        if width > 1:
+            i, j = np.tril_indices(width, -1)
+            bartlett = bartlett[:, i, j].set(pm.Normal(f"{name}_z", shape=(classes, len(i))))
+        inverse = pt.linalg.solve_triangular(bartlett, np.eye(width), lower=True, b_ndim=2)
+        unit, standard = np.linalg.cholesky(prior.psi), inverse.mT @ inverse
+        mu = pm.MvNormal(
+            f"{scope['mu']}_z", np.zeros(width), standard / prior.kappa, dims=scope.dims("mu")
+        )
+        return {
+            "mu": scope.record("mu", prior.mean + mu @ unit.T),
+            "cov": scope.record("cov", unit @ standard @ unit.T),
+        }
+
+    def pymc_observe(self, scope: Scope, params: dict[str, Any], data: np.ndarray, y: Any) -> None:
+        import pymc as pm
+
+        for number, (rows, present) in enumerate(patterns(data)):
+            at = np.flatnonzero(present)
+            whole = len(rows) == len(data) and present.all()
+            pm.MvNormal(
+                scope["x"] if whole else f"{scope['x']}_pattern_{number}",
+                params["mu"][:, at][y[rows]],
+                params["cov"][:, at[:, None], at][y[rows]],
+                observed=data[np.ix_(rows, at)],
+                dims=scope.dims("x") if whole else None,
+            )
+
+    def pymc_log_likelihood(self, params: dict[str, Any], stats: Scatter) -> Any:
+        import pytensor.tensor as pt
+
+        root, gap = pt.linalg.cholesky(params["cov"]), stats.mean - params["mu"]
+        whiten = pt.linalg.solve_triangular(root, np.eye(stats.mean.shape[1]), lower=True, b_ndim=2)
+        trace = ((whiten @ (stats.squares + outer(gap, stats.count))) * whiten).sum()
+        half_log_det = pt.log(pt.diagonal(root, axis1=1, axis2=2)).sum(axis=1)
+        return -(stats.count * half_log_det).sum() - trace / 2
+
+    def _caveat(self, stats: Scatter, columns: Sequence[Any]) -> str | None:
+        cells, whole = stats.margins.count.sum(axis=0), stats.count.sum()
+        if whole >= cells.max() * (1 - 1e-9):
+            return None
+        return (
+            f"MultivariateGaussian learns from the {whole:,.0f} rows that have all its cells, of "
+            f"{cells.max():,.0f} or more; column {columns[cells.argmin()]!r} has the most gaps, "
+            "and Gaussian() would use every cell"
+        )
+
+    def _likelihood_scorer(self, stats: Scatter, params: Parameters, used: np.ndarray) -> Scorer:
+        evidence = Ellipsoids(params["mu"], params["cov"]).evidence
+        return partial(self._sum_terms, stats, evidence, used, len(params["mu"]))
+
+    def _predictive_scorer(
+        self, stats: Scatter, posterior: NormalInverseWishart, used: np.ndarray
+    ) -> Scorer:
+        evidence = _predictive(posterior).evidence
+        return partial(self._sum_terms, stats, evidence, used, len(stats.count))
+
+
+def _predictive(post: NormalInverseWishart) -> Ellipsoids:
+    scatter = post.psi * (1 + 1 / post.kappa)[:, None, None]
+    return Ellipsoids(post.mean, scatter, post.nu - post.mean.shape[1] + 1)
+
+
+def _given_matrix(psi: Any, width: int) -> np.ndarray:
+    matrix = fitted_to((width, width), "psi", psi)
+    matrix = matrix if matrix.ndim == 2 else matrix * np.eye(width)
+    if not np.allclose(matrix, matrix.T) or np.linalg.eigvalsh(matrix)[0] <= 0:
+        raise ValueError(f"the prior has psi={psi!r}; make it symmetric and positive definite")
+    return matrix

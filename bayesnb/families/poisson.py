@@ -1,0 +1,144 @@
+"""The Poisson distribution, with a Gamma prior."""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+from scipy.special import gammaln
+
+from bayesnb.families.base import ConjugateFamily, Parameters, with_own_class
+from bayesnb.families.moments import Moments
+from bayesnb.families.priors import fitted_to, most_plausible, require_positive
+from bayesnb.families.scope import Scope
+from bayesnb.inputs.labels import Labels
+from bayesnb.inputs.table import Table
+from bayesnb.records import Record
+
+_SHAPES = np.logspace(-1, 4, 11)
+
+
+@dataclass(frozen=True, eq=False)
+class GammaRates(Record):
+    alpha: np.ndarray
+    beta: np.ndarray
+
+
+@dataclass(frozen=True)
+class Poisson(ConjugateFamily):
+    """A Poisson distribution for each class and column of counts.
+
+    Parameters
+    ----------
+    alpha, beta : float, optional
+        The Gamma prior on a rate: `alpha` imaginary events in `beta` imaginary rows. Left out,
+        its mean is the column's and its strength is chosen by marginal likelihood. The point
+        estimate adds `alpha` events, one by default, to each class's total.
+
+    Examples
+    --------
+    >>> import bayesnb as bnb
+    >>> bnb.NaiveBayes(bnb.Poisson()).fit([[0], [2], [7], [9]], [0, 0, 1, 1]).predict([[1], [6]])
+    array([0, 1])
+    """
+
+    alpha: float | None = None
+    beta: float | None = None
+
+    dims: ClassVar = {"rate": ("label", "count_feature")}
+    axis: ClassVar = "count_feature"
+
+    def __post_init__(self) -> None:
+        require_positive(self, alpha=self.alpha, beta=self.beta)
+
+    def encode(self, stats: Any, cells: Table) -> np.ndarray:
+        x = cells.floats()
+        advice = (
+            "Poisson takes whole numbers from 0 up; correct it, or use Gaussian() or Histogram()"
+        )
+        cells.reject(x, lambda x: (x < 0) | (x > np.floor(x)) | (x > 1e100), advice)
+        return x
+
+    def statistics(self, cells: Table, y: Labels) -> Moments:
+        self.encode(None, cells)
+        return Moments.of(cells, y)
+
+    def informative(self, stats: Moments) -> np.ndarray:
+        return stats.varies
+
+    def estimate(self, stats: Moments) -> Parameters:
+        rate = self.posterior(self._completed(stats, 1.0), stats)
+        return {"rate": rate.alpha / rate.beta}
+
+    def log_likelihood(self, params: Parameters, data: np.ndarray) -> np.ndarray:
+        x, rate = data[..., None], params["rate"].T
+        return np.where(np.isnan(x), 0, x * np.log(rate) - rate - gammaln(x + 1))
+
+    def simulate(
+        self, stats: Moments, params: Parameters, codes: np.ndarray, rng: np.random.Generator
+    ) -> np.ndarray:
+        return rng.poisson(params["rate"][codes]).astype(float)
+
+    def prior(self, stats: Moments) -> GammaRates:
+        fit = [self.log_marginal_likelihood(self._completed(stats, a), stats) for a in _SHAPES]
+        return self._completed(stats, most_plausible(_SHAPES, np.array(fit)))
+
+    def _completed(self, stats: Moments, alpha: Any) -> GammaRates:
+        """The prior that has the user's settings, or else this `alpha` and the column's mean."""
+        mean, shape = np.maximum(stats.pooled.mean, 1e-9), stats.mean.shape
+        beta = None if self.beta is None else fitted_to(shape, "beta", self.beta)
+        if self.alpha is not None:
+            alpha = fitted_to(shape, "alpha", self.alpha)
+        elif beta is not None:
+            alpha = beta * mean
+        return GammaRates(np.asarray(alpha), alpha / mean if beta is None else beta)
+
+    def posterior(self, prior: GammaRates, stats: Moments) -> GammaRates:
+        return GammaRates(prior.alpha + stats.count * stats.mean, prior.beta + stats.count)
+
+    def log_marginal_likelihood(self, prior: GammaRates, stats: Moments) -> np.ndarray:
+        return (_log_normaliser(self.posterior(prior, stats)) - _log_normaliser(prior)).sum(axis=0)
+
+    def draw(self, posterior: GammaRates, size: int, rng: np.random.Generator) -> Parameters:
+        rate = rng.gamma(posterior.alpha, 1 / posterior.beta, (size, *posterior.alpha.shape))
+        return {"rate": np.maximum(rate, 1e-300)}
+
+    def log_prior(self, prior: GammaRates, draws: Parameters) -> np.ndarray:
+        rate = draws["rate"]
+        return ((prior.alpha - 1) * np.log(rate) - prior.beta * rate).sum(axis=(1, 2))
+
+    def log_predictive(self, posterior: GammaRates, data: np.ndarray) -> np.ndarray:
+        return _negative_binomial(data[..., None], posterior.alpha.T, posterior.beta.T)
+
+    def log_predictive_loo(
+        self, prior: GammaRates, stats: Moments, data: np.ndarray, y: Labels
+    ) -> np.ndarray:
+        rest, varies = stats.without(data, y)
+        own = (np.broadcast_to(value, stats.mean.shape)[y.codes] for value in vars(prior).values())
+        left = self.posterior(GammaRates(*own), rest)
+        evidence = self.log_predictive(self.posterior(prior, stats), data)
+        with_own_class(evidence, y, _negative_binomial(data, left.alpha, left.beta))
+        return evidence * varies[..., None]
+
+    def pymc_parameters(self, scope: Scope, prior: GammaRates) -> dict[str, Any]:
+        import pymc as pm
+
+        return {"rate": pm.Gamma(scope["rate"], prior.alpha, prior.beta, dims=scope.dims("rate"))}
+
+    def pymc_observe(self, scope: Scope, params: dict[str, Any], data: np.ndarray, y: Any) -> None:
+        import pymc as pm
+
+        scope.observe(pm.Poisson, data, y, mu=params["rate"])
+
+    def pymc_log_likelihood(self, params: dict[str, Any], stats: Moments) -> Any:
+        import pymc as pm
+
+        return (stats.count * (stats.mean * pm.math.log(params["rate"]) - params["rate"])).sum()
+
+
+def _log_normaliser(gamma: GammaRates) -> np.ndarray:
+    return gammaln(gamma.alpha) - gamma.alpha * np.log(gamma.beta)
+
+
+def _negative_binomial(x: np.ndarray, alpha: np.ndarray, beta: np.ndarray) -> np.ndarray:
+    ways = gammaln(alpha + x) - gammaln(alpha) - gammaln(x + 1)
+    return np.where(np.isnan(x), 0, ways - alpha * np.log1p(1 / beta) - x * np.log1p(beta))

@@ -1,0 +1,133 @@
+"""Priors that the user writes down, and choosing the rest from the data."""
+
+from collections.abc import Mapping, Sequence
+from copy import copy
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy.special import softmax
+
+from bayesnb.inputs.schema import suggest
+from bayesnb.records import Record
+
+
+@dataclass(frozen=True)
+class Dirichlet(Record):
+    """A prior on the class probabilities; add-`alpha` smoothing in the point classifier.
+
+    Parameters
+    ----------
+    alpha : float, sequence or mapping from label
+        Imaginary rows in each class.
+
+    Examples
+    --------
+    >>> import bayesnb as bnb
+    >>> model = bnb.NaiveBayes(class_prior=bnb.Dirichlet(1)).fit([[0], [1], [5]], ["a", "a", "b"])
+    >>> model.class_prior_
+    array([0.6, 0.4])
+    """
+
+    alpha: float | Sequence[float] | Mapping[Any, float] = 1.0
+
+    def __post_init__(self) -> None:
+        alpha = list(self.alpha.values()) if isinstance(self.alpha, Mapping) else self.alpha
+        require_positive(self, alpha=alpha)
+
+
+@dataclass(frozen=True, init=False)
+class Prior(Record):
+    """Any PyMC distribution, by name and arguments, in the data's own units.
+
+    An argument that is itself a `Prior` is drawn once for each column and shared by the classes.
+
+    Examples
+    --------
+    >>> import bayesnb as bnb
+    >>> bnb.Gaussian(mu=bnb.Prior("Normal", mu=170, sigma=20))
+    Gaussian(mu=Prior('Normal', mu=170, sigma=20))
+    """
+
+    distribution: str
+    parameters: dict[str, Any]
+
+    def __init__(self, distribution: str, **parameters: Any) -> None:
+        object.__setattr__(self, "distribution", distribution)
+        object.__setattr__(self, "parameters", parameters)
+
+    def __repr__(self) -> str:
+        arguments = "".join(f", {name}={value!r}" for name, value in self.parameters.items())
+        return f"Prior({self.distribution!r}{arguments})"
+
+
+def create_variable(prior: Any, name: str, dims: tuple[str, ...]) -> Any:
+    """Add a `Prior`, or one of pymc-extras, to the PyMC model in context."""
+    import pymc as pm
+
+    if not isinstance(prior, Prior):
+        if not getattr(prior, "dims", None):
+            prior = copy(prior)
+            prior.dims = dims
+        return prior.create_variable(name)
+    known = {
+        key: value
+        for key, value in vars(pm.distributions).items()
+        if isinstance(value, type) and hasattr(value, "dist")
+    }
+    if prior.distribution not in known:
+        raise ValueError(
+            f"PyMC has no distribution {prior.distribution!r}; {suggest(prior.distribution, known)}"
+        )
+    arguments = {
+        key: create_variable(value, f"{name}_{key}", dims[-1:]) if is_prior(value) else value
+        for key, value in prior.parameters.items()
+    }
+    try:
+        return known[prior.distribution](name, **arguments, dims=dims)
+    except TypeError as error:
+        raise ValueError(f"{prior!r} does not suit PyMC: {error}; check its arguments") from error
+
+
+def is_prior(value: Any) -> bool:
+    return isinstance(value, Prior) or hasattr(value, "create_variable")
+
+
+def require_priors(owner: Any, **settings: Any) -> None:
+    for name, value in settings.items():
+        if value is not None and not is_prior(value):
+            raise ValueError(
+                f"{type(owner).__name__} has {name}={value!r}; give a distribution, "
+                "such as Prior('Gamma', alpha=2, beta=1)"
+            )
+
+
+def require_positive(owner: Any, **settings: Any) -> None:
+    for name, value in settings.items():
+        numbers = np.asarray(1 if value is None else value)
+        if numbers.dtype.kind not in "iuf" or not (np.isfinite(numbers) & (numbers > 0)).all():
+            raise ValueError(
+                f"{type(owner).__name__} has {name}={value!r}; make it a number above 0"
+            )
+
+
+def fitted_to(shape: tuple[int, ...], name: str, value: Any) -> np.ndarray:
+    """A user's setting as an array, after checking that it broadcasts to `shape`."""
+    try:
+        array = np.asarray(value, dtype=float)
+        np.broadcast_to(np.asarray_chkfinite(array), shape)
+    except ValueError:
+        raise ValueError(
+            f"the prior has {name}={value!r}; give one finite number, or an array that "
+            f"broadcasts to the shape {shape} of its classes and columns"
+        ) from None
+    return array
+
+
+def most_plausible(grid: np.ndarray, log_marginal_likelihood: np.ndarray) -> np.ndarray:
+    """The posterior geometric mean of a hyperparameter that is uniform on `grid` (axis 0).
+
+    Unlike the best grid point or an optimiser's answer, it is a smooth function of the
+    statistics, so that rounding differences between batchings stay rounding differences.
+    """
+    return np.exp(np.log(grid) @ softmax(log_marginal_likelihood, axis=0))

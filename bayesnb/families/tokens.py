@@ -1,0 +1,69 @@
+"""Word counts seen one word at a time: as PyMC observations, and as evidence for a class."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from scipy.special import digamma, ndtri, polygamma
+
+
+def observe(name: str, word_prob: Any, counts: sparse.csr_array, y: Any) -> None:
+    """Observe each word of each row as a draw from its class's `word_prob`.
+
+    `pm.Multinomial` and `pm.Categorical` would both need a dense row of probabilities for each.
+    """
+    import pymc as pm
+    import pytensor.tensor as pt
+
+    rows, words = counts.tocoo().coords
+    if (counts.data % 1).any():  # fractional counts have a likelihood, but no generative story
+        pm.Potential(name, (counts.data * pt.log(word_prob[y[rows], words])).sum())
+        return
+    times, vocabulary = counts.data.astype(int), counts.shape[1]
+
+    def generate(p: Any, codes: Any, size: Any) -> Any:
+        place = pt.searchsorted(pt.cumsum(p.ravel()), codes + pm.Uniform.dist(shape=codes.shape))
+        return pt.clip(place - codes * vocabulary, 0, vocabulary - 1)
+
+    pm.CustomDist(
+        name,
+        word_prob,
+        y[np.repeat(rows, times)],
+        dist=generate,
+        logp=lambda word, p, codes: pt.log(p[codes, word]).sum(),
+        signature="(k,v),(t)->(t)",
+        dtype="int64",
+        observed=np.repeat(words, times),
+    )
+
+
+def telling(
+    words: np.ndarray,
+    alpha: np.ndarray,
+    count: np.ndarray,
+    n: int,
+    bounds: list[float],
+    rng: np.random.Generator,
+) -> list[pd.DataFrame]:
+    """For each class, the words whose log probability most surely exceeds that in the others.
+
+    A word's probability is Beta-distributed, so its log has known moments. Words are ranked by
+    the lower bound that those imply, and only the best `n` are drawn.
+    """
+    tables, pooled = [], count.sum(axis=0)
+    for own in count:
+        inside, outside = alpha + own, alpha + pooled - own
+        mean = digamma(inside) - digamma(inside.sum()) - digamma(outside) + digamma(outside.sum())
+        spread = np.sqrt(polygamma(1, inside) + polygamma(1, outside))
+        best = np.argsort(-(mean + ndtri(bounds[0]) * spread), kind="stable")[:n]
+        here, there = (
+            np.log(
+                np.maximum(rng.beta(a[best], a.sum() - a[best] + 1e-300, (4000, len(best))), 1e-300)
+            )
+            for a in (inside, outside)
+        )
+        lower, upper = np.quantile(here - there, bounds, axis=0)
+        columns = {"count": own[best], "log_ratio": mean[best], "lower": lower, "upper": upper}
+        tables.append(pd.DataFrame(columns, pd.Index(words[best], name="word")))
+    return tables
