@@ -1,0 +1,96 @@
+"""The class probabilities: fixed, smoothed frequencies, a Dirichlet posterior, or draws."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from bayesnb.families import Dirichlet
+from bayesnb.inputs.labels import Labels
+from bayesnb.inputs.schema import suggest
+from bayesnb.records import Record
+
+
+@dataclass(frozen=True, eq=False)
+class ClassPrior(Record):
+    """The probabilities that prediction uses, and what is known of their posterior.
+
+    Attributes
+    ----------
+    mean : array of shape (classes,)
+    alpha : array of shape (classes,), optional
+        The Dirichlet prior, unless the probabilities are fixed.
+    draws : array of shape (chains, draws, classes), optional
+        Where they were sampled.
+    """
+
+    mean: np.ndarray
+    alpha: np.ndarray | None = None
+    draws: np.ndarray | None = None
+
+    def __post_init__(self) -> None:
+        with np.errstate(divide="ignore"):
+            object.__setattr__(self, "_log", np.log(self.mean))
+
+    @property
+    def log(self) -> np.ndarray:
+        return vars(self)["_log"]
+
+    @classmethod
+    def resolve(cls, given: Any, classes: np.ndarray, count: np.ndarray, default: float) -> Self:
+        """From a user's `class_prior`, where `None` is add-`default` smoothing."""
+        if given is None or isinstance(given, Dirichlet):
+            alpha = default if given is None else given.alpha
+            alphas = _by_class(
+                np.full(len(classes), alpha) if np.isscalar(alpha) else alpha, classes
+            )
+            return cls((count + alphas) / (count + alphas).sum(), alphas)
+        p = _by_class(given, classes)
+        if not ((p >= 0).all() and abs(p.sum() - 1) < 1e-6):
+            raise ValueError(
+                f"class_prior is {p.tolist()}; give probabilities that are not negative and sum "
+                "to 1, or Dirichlet(alpha) for imaginary counts"
+            )
+        return cls(p / p.sum())
+
+    def draw(self, count: np.ndarray, size: int, rng: np.random.Generator) -> np.ndarray:
+        """Independent draws given the class `count`, of shape (size, classes)."""
+        if self.alpha is None:
+            return np.tile(self.mean, (size, 1))
+        return np.maximum(rng.dirichlet(self.alpha + count, size), 1e-300)
+
+    def log_loo(self, count: np.ndarray, y: Labels) -> np.ndarray:
+        """For each row, the log probabilities without it."""
+        if self.alpha is None:
+            return np.tile(self.log, (len(y.codes), 1))
+        left = np.tile(self.alpha + count, (len(y.codes), 1))
+        left[np.arange(len(left)), y.codes] -= y.left_out
+        return np.log(left / left.sum(axis=1, keepdims=True))
+
+
+def labels_named_by(given: Any) -> list[Any]:
+    """The labels that a user's `class_prior` mentions."""
+    given = given.alpha if isinstance(given, Dirichlet) else given
+    return list(given.keys()) if isinstance(given, Mapping | pd.Series) else []
+
+
+def _by_class(given: Any, classes: np.ndarray) -> np.ndarray:
+    labels = classes.tolist()
+    if isinstance(given, Mapping | pd.Series):
+        spelled = {str(label): label for label in labels}  # TOML keys are always strings
+        given = {spelled.get(key, key): value for key, value in given.items()}
+        for label in given.keys() - set(labels):
+            raise ValueError(
+                f"class_prior names the unknown label {label!r}; {suggest(label, labels)}"
+            )
+        for label in set(labels) - given.keys():
+            raise ValueError(f"class_prior lacks the label {label!r}; give every class a value")
+        given = [given[label] for label in labels]
+    if np.shape(given) != (len(labels),) or np.asarray(given).dtype.kind not in "iuf":
+        raise ValueError(
+            f"class_prior is {given!r}, but the classes are {labels[:20]}; give one number for "
+            "each (in partial_fit, name them all with classes=)"
+        )
+    return np.asarray(given, dtype=float)

@@ -1,0 +1,78 @@
+"""How unusual a row is: the chance that a simulated row has a higher predictive density."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+from scipy.special import logsumexp
+
+from bayesnb.inference.blocks import BATCH, Block, as_classes, batches
+from bayesnb.inference.model import Model
+from bayesnb.inputs.table import Table
+
+_ROWS = 1000
+_DRAWS = 200
+
+
+class Novelty:
+    """Simulated rows, each compared with a real one over the cells that the real one has.
+
+    A joint block is simulated again for each outline (pattern of gaps, or length of document).
+    """
+
+    def __init__(self, model: Model) -> None:
+        self.model = model
+        rng = np.random.default_rng(model.seed(len(model.blocks), 1))
+        self.blocks = [block for block in model.blocks if block.used.any()]
+        terms = sum(len(block.used) for block in self.blocks) * len(model.classes)
+        size = max(100, min(_ROWS, 16 * BATCH // max(terms, 1)))
+        self.codes = rng.choice(len(model.classes), size, p=model.class_prior.mean)
+        self.simulated = [self._simulator(block, rng) for block in self.blocks]
+
+    def _simulator(self, block: Block, rng: np.random.Generator) -> Callable[..., np.ndarray]:
+        draws = int(np.clip(BATCH // 4 // block.size, 1, min(_DRAWS, self.model.chains.draws)))
+        params = as_classes(block.draw(1, draws, rng))
+        codes = self.codes + len(self.model.classes) * rng.integers(draws, size=len(self.codes))
+        if block.family.joint:
+            return partial(_joint_evidence, block, params, codes, int(rng.integers(2**63)), {})
+        data = block.family.simulate(block.stats, params, codes, rng)
+        return partial(_summed_evidence, block.masked(block.log_density(data)))
+
+    def __call__(self, table: Table) -> np.ndarray:
+        log_prior = self.model.class_prior.log
+        real, outlines = np.tile(log_prior, (len(table), 1)), []
+        for block in self.blocks:
+            data = block.encode(table)
+            evidence = block.masked(block.log_density(data))
+            real += evidence.sum(axis=1)
+            outlines.append(block.family._outline(data) if block.family.joint else evidence.any(2))
+        novelty = np.empty(len(table))
+        for rows in batches(len(table), len(self.codes) * len(log_prior)):
+            logits = np.tile(log_prior, (1, len(self.codes), 1))
+            for simulated, outline in zip(self.simulated, outlines, strict=True):
+                alike = (outline[rows] == outline[rows][:1]).all()
+                logits = logits + simulated(outline[rows][: 1 if alike else None])
+            # The margin keeps a tie, common among categories, from counting by rounding.
+            threshold = logsumexp(real[rows], axis=1, keepdims=True) + 1e-9
+            novelty[rows] = (logsumexp(logits, axis=2) > threshold).mean(axis=1)
+        return novelty
+
+
+def _summed_evidence(evidence: np.ndarray, present: np.ndarray) -> np.ndarray:
+    return np.tensordot(present.astype(float), evidence, axes=(1, 1))
+
+
+def _joint_evidence(
+    block: Block, params: Any, codes: np.ndarray, seed: int, known: dict, outlines: np.ndarray
+) -> np.ndarray:
+    def simulated(outline: np.ndarray) -> np.ndarray:
+        if (evidence := known.get(outline.tobytes())) is None:
+            rng = np.random.default_rng(seed)
+            data = block.family._simulate_like(outline, block.stats, params, codes, rng)
+            evidence = block.log_density(data)[:, 0]
+            if len(known) * evidence.size < 16 * BATCH:
+                known[outline.tobytes()] = evidence
+        return evidence
+
+    return np.stack([simulated(outline) for outline in outlines])

@@ -1,0 +1,90 @@
+"""Drawing parameters from the prior, and rows from parameters."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from bayesnb.families import Parameters
+from bayesnb.inference.model import Model
+from bayesnb.inference.naming import named_blocks
+
+
+def prior_draws(
+    model: Model, size: int, rng: np.random.Generator
+) -> tuple[np.ndarray, list[Parameters]]:
+    """Draws of the class probabilities, and of each block's parameters."""
+    class_prob = model.class_prior.draw(np.zeros_like(model.count), size, rng)
+    drawn = {}
+    for each in named_blocks(model):
+        family: Any = each.block.family
+        if family.conjugate:
+            prior = family.posterior(each.prior, each.block.stats.emptied())
+            drawn[each.number] = family.draw(prior, size, rng)
+        else:
+            import pymc as pm
+
+            from bayesnb.inference.assembly import prior_model
+
+            variables = prior_model(model, [each])
+            wanted = [variables[each.scope[name]] for name in family.dims]
+            values = pm.draw(wanted, size + 1, random_seed=rng)  # one draw would lose its axis
+            drawn[each.number] = {k: v[:size] for k, v in zip(family.dims, values, strict=True)}
+    blocks = enumerate(model.blocks)
+    return class_prob, [drawn.get(number) or block.draw(1, size, rng) for number, block in blocks]
+
+
+def one_posterior_draw(
+    model: Model, rng: np.random.Generator
+) -> tuple[np.ndarray, list[Parameters]]:
+    """As `prior_draws`, of size one."""
+    at = rng.integers(model.chains.chains), rng.integers(model.chains.draws)
+    if model.class_prior.draws is None:
+        class_prob = model.class_prior.draw(model.count, 1, rng)
+    else:
+        class_prob = model.class_prior.draws[at][None]
+    return class_prob, [
+        {name: value[at][None] for name, value in block.draws.items()}
+        if hasattr(block, "draws")
+        else block.draw(1, 1, rng)
+        for block in model.blocks
+    ]
+
+
+def simulate(
+    model: Model,
+    rows: int,
+    class_prob: np.ndarray,
+    params: list[Parameters],
+    rng: np.random.Generator,
+) -> tuple[Any, np.ndarray]:
+    """`(X, y)` from the first of some draws, with `X` in the form that the model was fitted on."""
+    codes, cells = rng.choice(len(model.classes), rows, p=class_prob[0]), []
+    for block, drawn in zip(model.blocks, params, strict=True):
+        first = {name: value[0] for name, value in drawn.items()}
+        data = block.family.simulate(block.stats, first, codes, rng)
+        cells.append(block.family.decode(block.stats, data))
+    return _joined(model, cells, rows), model.classes[codes]
+
+
+def _joined(model: Model, cells: list[Any], rows: int) -> Any:
+    names = model.specification.schema.names
+    unnamed = isinstance(names, range)
+    if (
+        unnamed
+        and len(cells) == 1
+        and sparse.issparse(cells[0])
+        and cells[0].shape[1] == len(names)
+    ):
+        return cells[0][:, np.argsort(model.blocks[0].columns)]
+    frames = [
+        pd.DataFrame(part.toarray() if sparse.issparse(part) else part).set_axis(
+            block.names, axis=1
+        )
+        for block, part in zip(model.blocks, cells, strict=True)
+    ]
+    frame = pd.concat([pd.DataFrame(index=range(rows)), *frames], axis=1)
+    if unnamed:
+        return frame.reindex(columns=names).to_numpy()
+    return frame[[name for name in names if name in frame]]
