@@ -1,1 +1,92 @@
-"""Naive Bayes as a generative PyMC model, with probabilities that can be trusted."""
+"""Naive Bayes as a generative PyMC model, with probabilities that can be trusted.
+
+Each name is imported on first use, so that `import bayesnb` costs nothing.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from bayesnb import calibration, diagnostics, families, plots
+    from bayesnb.classifiers.calibrated import CalibratedNaiveBayes
+    from bayesnb.classifiers.point import NaiveBayes
+    from bayesnb.classifiers.posterior import BayesianNaiveBayes
+    from bayesnb.classifiers.storage import load
+    from bayesnb.families import (
+        Bernoulli,
+        Categorical,
+        Dirichlet,
+        Gaussian,
+        Histogram,
+        Ignore,
+        Multinomial,
+        MultivariateGaussian,
+        NormalInverseGamma,
+        NormalInverseWishart,
+        Poisson,
+        Prior,
+        StudentT,
+        Text,
+    )
+    from bayesnb.notices import Notice
+    from bayesnb.screening import DiagnosticTest
+    from bayesnb.studies import Study, evaluate, study
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "BayesianNaiveBayes",
+    "Bernoulli",
+    "CalibratedNaiveBayes",
+    "Categorical",
+    "DiagnosticTest",
+    "Dirichlet",
+    "Gaussian",
+    "Histogram",
+    "Ignore",
+    "Multinomial",
+    "MultivariateGaussian",
+    "NaiveBayes",
+    "NormalInverseGamma",
+    "NormalInverseWishart",
+    "Notice",
+    "Poisson",
+    "Prior",
+    "StudentT",
+    "Study",
+    "Text",
+    "calibration",
+    "diagnostics",
+    "evaluate",
+    "families",
+    "load",
+    "plots",
+    "study",
+]
+
+_SUBPACKAGES = ("calibration", "diagnostics", "families", "plots")
+_HOME_IF_NOT_FAMILIES = {
+    "BayesianNaiveBayes": "classifiers.posterior",
+    "CalibratedNaiveBayes": "classifiers.calibrated",
+    "DiagnosticTest": "screening",
+    "NaiveBayes": "classifiers.point",
+    "Notice": "notices",
+    "Study": "studies",
+    "evaluate": "studies",
+    "load": "classifiers.storage",
+    "study": "studies",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in __all__:
+        raise AttributeError(f"module 'bayesnb' has no attribute {name!r}")
+    if name in _SUBPACKAGES:
+        return import_module(f"bayesnb.{name}")
+    home = import_module(f"bayesnb.{_HOME_IF_NOT_FAMILIES.get(name, 'families')}")
+    globals()[name] = getattr(home, name)
+    return globals()[name]
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,215 @@
+"""What the three classifiers share: fitting, and everything that follows from the logits."""
+
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Mapping
+from copy import copy
+from functools import partial
+from typing import TYPE_CHECKING, Any, ClassVar, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.exceptions import NotFittedError
+
+from bayesnb.classifiers.description import describe
+from bayesnb.families import Family, Ignore
+from bayesnb.inference.class_prior import ClassPrior
+from bayesnb.inference.model import Model, softmax
+from bayesnb.inference.naming import as_coordinate
+from bayesnb.inference.rows import Rows, is_lazy, map_rows, tally_of, training_rows
+from bayesnb.inference.spec_file import read_spec
+from bayesnb.inference.specification import Features, Specification, Tally
+from bayesnb.inputs.table import Table
+from bayesnb.limits import require_room
+from bayesnb.notices import notify
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+
+class Classifier(ClassifierMixin, BaseEstimator, ABC):
+    """A scikit-learn face on an immutable `Model`, which a successful call swaps whole."""
+
+    features: Features
+    class_prior: Any
+    _class_smoothing: ClassVar[float]  # what `class_prior=None` adds to each class's count
+
+    @abstractmethod
+    def _fit(self, specification: Specification, tally: Tally, rows: Rows) -> Model: ...
+
+    @classmethod
+    def from_spec(
+        cls,
+        spec: str | os.PathLike[str] | Mapping[str, Any],
+        *,
+        families: Iterable[type] = (),
+        **settings: Any,
+    ) -> Self:
+        """An unfitted classifier from a TOML specification, less the keys that it has no use for.
+
+        Parameters
+        ----------
+        spec : path, or mapping of keywords
+        families : iterable of type
+            Families from outside the package that the file names.
+        **settings
+            Keywords that override the specification.
+        """
+        keywords = spec if isinstance(spec, Mapping) else read_spec(spec, families)
+        known = cls._get_param_names()
+        return cls(**{key: value for key, value in keywords.items() if key in known} | settings)
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Learn from labelled rows.
+
+        Parameters
+        ----------
+        X : array, sparse matrix, pandas or polars table, or Dask collection
+            Of shape (rows, columns), as it is: gaps and strings are fine.
+        y : array-like of shape (rows,)
+            Strings, whole numbers or booleans.
+        sample_weight : array-like of shape (rows,), optional
+            How many rows each one stands for.
+        """
+        rows = training_rows(X, y, sample_weight)
+        specification = Specification.resolve(self.features, rows.table)
+        tally = tally_of(rows, specification)
+        if len(tally.classes) < 2:
+            raise ValueError(
+                f"y has only one class, {tally.classes.tolist()[0]!r}; give rows of at least two"
+            )
+        model = self._fit(specification, tally, rows)
+        if not any(block.used.any() for block in model.blocks):
+            notify("every column is constant or left out, so each prediction is the class prior")
+        for group, stats in zip(specification.groups, tally.statistics, strict=True):
+            if caveat := group.family._caveat(stats, group.names):
+                notify(caveat)
+        return self._adopt(model)
+
+    def _adopt(self, model: Model, declared_classes: bool = False) -> Self:
+        for stale in ("feature_names_in_", "idata_"):
+            vars(self).pop(stale, None)
+        names = model.specification.schema.names
+        if all(isinstance(name, str) for name in names):
+            self.feature_names_in_ = np.array(names, dtype=object)
+        self._fitted, self._declared_classes = model, declared_classes
+        self.classes_, self.class_count_ = model.classes, model.count
+        self.class_prior_, self.n_features_in_ = model.class_prior.mean, len(names)
+        return self
+
+    @property
+    def _model(self) -> Model:
+        try:
+            return self._fitted
+        except AttributeError:
+            message = f"This {type(self).__name__} instance is not fitted yet; call fit first"
+            raise NotFittedError(message) from None
+
+    @property
+    def features_(self) -> dict[Any, Family | Ignore]:
+        """The family that each column was given."""
+        return self._model.specification.families
+
+    def _map(
+        self, work: Callable[[Table], np.ndarray], X: Any, width: int, sized: bool = False
+    ) -> Any:
+        """`work` on the rows of `X`, holding `width` numbers for each; lazily if `X` is lazy."""
+        specification = self._model.specification
+        if is_lazy(X):
+            from bayesnb.inference.partitions import map_partitions
+
+            empty = self._map(work, X._meta, width)
+            return map_partitions(partial(self._map, work, width=width), X, empty, sized=sized)
+        table = specification.align(X, type(self).__name__)
+        return map_rows(work, table, specification.dense_width(table), width)
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """The probability of each class, of shape (rows, classes)."""
+        return self._map(partial(_probabilities, self._model, False), X, len(self.classes_))
+
+    def predict_log_proba(self, X: Any) -> np.ndarray:
+        """Log probabilities, which stay apart where the probabilities round to 0 or 1."""
+        return self._map(partial(_probabilities, self._model, True), X, len(self.classes_))
+
+    def predict(self, X: Any, *, costs: Any = None) -> np.ndarray:
+        """The most probable class of each row, or the decision of least expected cost.
+
+        Parameters
+        ----------
+        X : table of shape (rows, columns)
+        costs : array or DataFrame of shape (classes, classes), optional
+            `costs[true, decided]`, in the order of `classes_`. A DataFrame is aligned by label.
+        """
+        model = self._model
+        matrix = None if costs is None else _cost_matrix(costs, model.classes)
+        return self._map(partial(_decisions, model, matrix), X, len(model.classes))
+
+    def explain(self, X: Any) -> "xr.DataArray":
+        """Each term's log evidence for each class, with dimensions (obs, term, label).
+
+        Summed over `term`, its softmax over `label` is `predict_proba`. Only differences between
+        labels matter. The first term is `"(prior)"`.
+        """
+        terms = as_coordinate(self._model.terms)
+        width = len(terms) * len(self.classes_)
+        self._require_room(X, width, "the explanation")
+        values = self._map(self._model.explain, X, width, sized=True)
+        return self._labelled(values, X, term=terms, label=self.classes_).rename("log_evidence")
+
+    def _require_room(self, X: Any, width: int, what: str) -> None:
+        if not is_lazy(X):
+            rows = len(self._model.specification.align(X, type(self).__name__))
+            require_room(rows * width, f"{what} of {rows:,} rows", "pass fewer rows at a time")
+
+    @staticmethod
+    def _labelled(values: Any, X: Any, **coords: Any) -> "xr.DataArray":
+        """An array whose first axis is `obs`, labelled by the index of a pandas `X`."""
+        import xarray as xr
+
+        indexed = isinstance(X, pd.DataFrame | pd.Series) and X.index.nlevels == 1
+        obs = X.index.to_numpy() if indexed else np.arange(len(values))
+        return xr.DataArray(values, {"obs": obs, **coords}, ("obs", *coords))
+
+    def with_class_prior(self, p: Any) -> Self:
+        """A copy for another prevalence, without refitting. `p` is as `class_prior`."""
+        model = self._model
+        prior = ClassPrior.resolve(p, model.classes, model.count, self._class_smoothing)
+        changed = copy(self).set_params(class_prior=p)
+        return changed._adopt(model.with_class_prior(prior), self._declared_classes)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the fitted classifier to one netCDF file, which `bayesnb.load` reads."""
+        from bayesnb.classifiers.storage import save
+
+        save(self, path)
+
+    def __str__(self) -> str:
+        return f"{self!r}\n{describe(self._fitted)}" if hasattr(self, "_fitted") else repr(self)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.sparse = tags.input_tags.string = True
+        return tags
+
+
+def _probabilities(model: Model, log: bool, table: Table) -> np.ndarray:
+    return softmax(model.logits(table), log)
+
+
+def _decisions(model: Model, costs: np.ndarray | None, table: Table) -> np.ndarray:
+    logits = model.logits(table)
+    best = logits.argmax(axis=1) if costs is None else (softmax(logits) @ costs).argmin(axis=1)
+    return model.classes[best]
+
+
+def _cost_matrix(costs: Any, classes: np.ndarray) -> np.ndarray:
+    if isinstance(costs, pd.DataFrame):
+        costs = costs.reindex(index=classes, columns=classes)
+    matrix = np.asarray(costs, dtype=float)
+    if matrix.shape != (len(classes),) * 2 or not np.isfinite(matrix).all():
+        raise ValueError(
+            f"costs is {matrix.tolist()}; give a finite costs[true, decided] for each pair of the "
+            f"classes {classes.tolist()}"
+        )
+    return matrix

@@ -1,0 +1,47 @@
+"""The textbook classifier."""
+
+from typing import Any, ClassVar
+
+from bayesnb.classifiers.streaming import Streaming
+from bayesnb.inference.model import Model
+from bayesnb.inference.rows import Rows
+from bayesnb.inference.specification import Features, Specification, Tally
+
+
+class NaiveBayes(Streaming):
+    """Naive Bayes with point estimates, fitted in one pass.
+
+    It picks classes well, and overstates its probabilities when columns are correlated.
+
+    Parameters
+    ----------
+    features : family, or mapping from a column or tuple of columns to a family, optional
+        What is left open is inferred: numbers are Gaussian; strings, categoricals and booleans
+        categorical; prose text; a sparse matrix multinomial. Ids and dates are left out.
+    class_prior : Dirichlet, or sequence or mapping of probabilities, optional
+        By default, the class frequencies.
+
+    Attributes
+    ----------
+    classes_, class_count_, class_prior_ : arrays of shape (classes,)
+        The labels, the weight of their rows, and the probabilities that prediction starts from.
+
+    Examples
+    --------
+    >>> import bayesnb as bnb
+    >>> model = bnb.NaiveBayes().fit([[0], [1], [2], [4], [5], [6]], list("aaabbb"))
+    >>> model.predict_proba([[2.5]]).round(3)
+    array([[0.953, 0.047]])
+    """
+
+    _class_smoothing: ClassVar = 0.0
+
+    def __init__(self, features: Features = None, *, class_prior: Any = None) -> None:
+        self.features = features
+        self.class_prior = class_prior
+
+    def _fit(self, specification: Specification, tally: Tally, rows: Rows) -> Model:
+        return self._from_tally(specification, tally)
+
+    def _from_tally(self, specification: Specification, tally: Tally) -> Model:
+        return Model.point(specification, tally, self.class_prior)

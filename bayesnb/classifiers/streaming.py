@@ -1,0 +1,84 @@
+"""Fitting in batches, and merging models that were fitted apart."""
+
+from abc import abstractmethod
+from copy import copy
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.utils.metaestimators import available_if
+
+from bayesnb.classifiers.base import Classifier
+from bayesnb.inference.class_prior import labels_named_by
+from bayesnb.inference.model import Model
+from bayesnb.inference.rows import tally_of, training_rows
+from bayesnb.inference.specification import Specification, Tally
+from bayesnb.inputs.labels import as_classes, union
+from bayesnb.records import same
+
+
+def _streams(classifier: Any) -> bool:
+    return getattr(classifier, "inference", None) != "nuts"
+
+
+class Streaming(Classifier):
+    """A classifier whose model follows from the tally alone."""
+
+    @abstractmethod
+    def _from_tally(self, specification: Specification, tally: Tally) -> Model: ...
+
+    @available_if(_streams)
+    def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
+        """Learn from one more batch, to the model that one `fit` on all rows would give.
+
+        The first batch fixes the families. Levels and words are added as they come, and so are
+        classes, unless `classes` lists them all.
+        """
+        rows, before = training_rows(X, y, sample_weight), getattr(self, "_fitted", None)
+        if before is None:
+            specification = Specification.resolve(self.features, rows.table)
+        else:
+            specification = before.specification
+            specification.align(rows.table, type(self).__name__)
+        specification.require_batches()
+        tally = tally_of(rows, specification)
+        tally = tally if before is None else before.tally.merge(tally)
+        if before is not None and self._declared_classes:
+            tally = tally.among(before.classes)
+            classes = before.classes if classes is None else classes
+        if classes is not None:
+            tally = tally.among(np.sort(as_classes(pd.unique(np.asarray(classes)))))
+        elif named := _named_like(self.class_prior, tally.classes):
+            tally = tally.among(union(tally.classes, np.array(named)))
+        return self._adopt(self._from_tally(specification, tally), classes is not None)
+
+    @available_if(_streams)
+    def merge(self, other: Self) -> Self:
+        """A new classifier with these settings, as if fitted on the rows of both."""
+        if not isinstance(other, Streaming):
+            raise ValueError(f"cannot merge with a {type(other).__name__}; fit both as one kind")
+        ours, theirs = self._model.specification, other._model.specification
+        ours.require_batches()
+        statistics = dict(zip(map(_key, theirs.groups), other._model.tally.statistics, strict=True))
+        a, b = ours.families, theirs.families
+        for name in (name for name in a | b if not same(a.get(name), b.get(name))):
+            raise ValueError(
+                f"column {name!r} is {a.get(name, 'absent')} in one model and "
+                f"{b.get(name, 'absent')} in the other; fit both with the same features="
+            )
+        if statistics.keys() != set(map(_key, ours.groups)):
+            raise ValueError("the models order or group their columns differently; fit both alike")
+        aligned = tuple(statistics[_key(group)] for group in ours.groups)
+        tally = self._model.tally.merge(Tally(other.classes_, other.class_count_, aligned))
+        declared = self._declared_classes and other._declared_classes
+        return copy(self)._adopt(self._from_tally(ours, tally), declared)
+
+
+def _key(group: Any) -> tuple[Any, ...]:
+    return tuple(group.names)
+
+
+def _named_like(class_prior: Any, classes: np.ndarray) -> list[Any]:
+    """The labels in `class_prior` that are of the type of `classes`, which a batch may lack."""
+    strings = classes.dtype.kind in "OU"
+    return [label for label in labels_named_by(class_prior) if isinstance(label, str) == strings]
