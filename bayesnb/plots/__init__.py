@@ -1,0 +1,10 @@
+"""Figures of probabilities and of fitted models. Each takes `ax=None` and returns the axes.
+
+For traces and forests of the parameters, give a model's `idata_` to ArviZ.
+"""
+
+from bayesnb.plots.distributions import boundary, densities
+from bayesnb.plots.explanations import dependence, evidence
+from bayesnb.plots.forecasts import abstention, reliability
+
+__all__ = ["abstention", "boundary", "densities", "dependence", "evidence", "reliability"]

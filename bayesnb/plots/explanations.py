@@ -1,0 +1,117 @@
+"""Figures of where a probability comes from, and of why it may be too extreme."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from scipy.cluster.hierarchy import leaves_list, linkage
+from scipy.spatial.distance import squareform
+from scipy.special import softmax
+
+from bayesnb import diagnostics
+from bayesnb.inputs.labels import locate
+from bayesnb.plots.style import BLUE, GREY, RED, axes, printable
+
+
+def evidence(
+    model: Any,
+    row: Any,
+    *,
+    label: Any = None,
+    against: Any = None,
+    top: int = 12,
+    ax: Axes | None = None,
+) -> Axes:
+    """Draw what each term adds to one row's log-odds of one class against another.
+
+    Parameters
+    ----------
+    model : a fitted classifier of this package
+    row : table of one row
+    label, against : class, optional
+        By default, the most probable class and its closest rival.
+    top : int
+        The strongest terms get a bar each, and the others share one.
+    ax : Axes, optional
+
+    Examples
+    --------
+    >>> import bayesnb as bnb
+    >>> model = bnb.NaiveBayes().fit([[0], [1], [2], [4], [5], [6]], list("aaabbb"))
+    >>> evidence(model, [[2.5]]).get_title()
+    'Evidence for a (95.3%) against b (4.7%)'
+    """
+    explained = model.explain(row)
+    if len(explained) != 1:
+        raise ValueError(f"row has {len(explained)} rows; give one, as in X.iloc[[0]] or X[:1]")
+    values, terms, classes = explained.values[0], explained["term"].values, model.classes_
+    proba = softmax(values.sum(axis=0))
+    ranked = np.argsort(-values.sum(axis=0), kind="stable")
+    first, second = (
+        None if name is None else locate(np.array([name]), classes)[0] for name in (label, against)
+    )
+    first = ranked[ranked != second][0] if first is None else first
+    second = ranked[ranked != first][0] if second is None else second
+    log_odds = values[:, first] - values[:, second]
+    if not np.isfinite(log_odds).all():
+        raise ValueError("one of the two classes has a prior of 0; choose others to compare")
+
+    order = 1 + np.argsort(-np.abs(log_odds[1:]), kind="stable")
+    bars = [(printable(terms[j], 36), log_odds[j]) for j in order[:top]]
+    if len(rest := order[top:]):
+        bars.append((f"({len(rest):,} more)", log_odds[rest].sum()))
+    names, lengths = zip(*bars, (terms[0], log_odds[0]), strict=True)
+
+    ax = axes(ax, (6.4, 1.4 + 0.28 * len(names)))
+    drawn = ax.barh(range(len(names)), lengths, color=[BLUE if v > 0 else RED for v in lengths])
+    ax.bar_label(drawn, fmt="{:+z.3g}", padding=3, fontsize="small")
+    ax.axvline(0, color=GREY, linewidth=0.8)
+    ax.set_yticks(range(len(names)), names)
+    ax.use_sticky_edges = False
+    ax.margins(x=0.15, y=0.02)
+    ax.invert_yaxis()
+    ours, theirs = (f"{printable(classes[k], 16)} ({proba[k]:.1%})" for k in (first, second))
+    ax.set(xlabel=f"Log-odds (total {log_odds.sum():+.3g})", ylabel="Term")
+    ax.set_title(f"Evidence for {ours} against {theirs}")
+    return ax
+
+
+def dependence(X: Any, y: Any = None, *, top: int = 20, ax: Axes | None = None) -> Axes:
+    """Draw the association of columns within classes, with like columns side by side.
+
+    Parameters
+    ----------
+    X, y
+        A table and its labels, or the result of `bayesnb.diagnostics.dependence` alone.
+    top : int
+        Of a wider table, the columns of the most dependent pairs are shown.
+    ax : Axes, optional
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> dependence(*load_iris(return_X_y=True)).images[0].get_array().shape
+    (4, 4)
+    """
+    found = X if isinstance(X, diagnostics.Dependence) else diagnostics.dependence(X, y)
+    values = found.matrix.to_numpy()
+    if len(values) < 2:
+        raise ValueError("fewer than two columns vary, so there is no dependence to draw")
+    strongest = np.sort(values, axis=1)[:, -2]
+    shown = np.argsort(-strongest, kind="stable")[: max(top, 2)]
+    distances = squareform(1 - values[np.ix_(shown, shown)], checks=False)
+    shown = shown[leaves_list(linkage(distances, "average", optimal_ordering=True))]
+    names = [printable(name, 24) for name in found.matrix.index[shown]]
+
+    ax = axes(ax, (6.8, 6))
+    off_diagonal = np.ma.array(values[np.ix_(shown, shown)], mask=np.eye(len(shown), dtype=bool))
+    image = ax.imshow(off_diagonal, cmap="Blues", vmin=0, vmax=1, interpolation="nearest")
+    ax.set_facecolor("#d1d5db")
+    ax.set_xticks(range(len(names)), names, rotation=50, ha="right", rotation_mode="anchor")
+    ax.set_yticks(range(len(names)), names)
+    ax.tick_params(length=0, labelsize="small")
+    ax.spines[:].set_visible(False)
+    ax.figure.colorbar(image, ax=ax, shrink=0.7, label="Association within classes")
+    part = "" if len(shown) == len(values) else f" ({len(shown)} of {len(values)} columns)"
+    ax.set_title(f"Columns that move together{part}")
+    return ax

@@ -1,0 +1,61 @@
+"""What the figures share: colours, axes, and the printing of the user's names."""
+
+from typing import Any
+
+import matplotlib as mpl
+from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
+
+# Okabe and Ito's palette, which stays distinct under the common kinds of colour blindness.
+_PALETTE = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#222222")
+BLUE, RED = _PALETTE[:2]
+GREY = "#6b7280"
+
+
+def colours(count: int) -> list[Any]:
+    if count <= len(_PALETTE):
+        return list(_PALETTE[:count])
+    return [mpl.colormaps["viridis"](0.92 * k / (count - 1)) for k in range(count)]
+
+
+def axes(ax: Axes | None, size: tuple[float, float]) -> Axes:
+    """The user's axes or new ones, with a light frame."""
+    if ax is None:
+        # Importing pyplot picks a back end, which the report has no need of.
+        import matplotlib.pyplot as plt
+
+        ax = plt.subplots(figsize=size, layout="constrained")[1]
+    ax.spines[["top", "right"]].set_visible(False)
+    return ax
+
+
+def percent(*scales: Any) -> None:
+    for scale in scales:
+        scale.set_major_formatter(lambda share, _: f"{100 * share:z.4g}%")
+
+
+def printable(name: Any, width: int = 28) -> str:
+    """A column or label, cut to `width`, and never read as mathematics."""
+    text = " ".join(str(name).split())
+    text = text if len(text) <= width else text[: width - 1] + "…"
+    return text.replace("$", r"\$")
+
+
+def label_classes(ax: Axes, classes: Any, shown: Any) -> dict[int, Any]:
+    """A colour for each of the `shown` positions in `classes`, which a legend explains."""
+    palette = dict(zip(shown, colours(len(shown)), strict=True))
+    handles = [Line2D([], [], color=colour, linewidth=3) for colour in palette.values()]
+    names = [printable(classes[k], 16) for k in palette]
+    title = None if len(shown) == len(classes) else f"{len(shown)} of {len(classes)} classes"
+    ax.legend(
+        handles,
+        names,
+        title=title,
+        title_fontsize="small",
+        fontsize="small",
+        handlelength=1,
+        columnspacing=1,
+        ncols=1 + (len(shown) > 3) + len(shown) // 16,
+        edgecolor="none",
+    )
+    return palette

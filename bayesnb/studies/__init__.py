@@ -1,0 +1,6 @@
+"""Compare classifiers' probabilities on the same rows, and report what was found."""
+
+from bayesnb.studies.comparison import evaluate, study
+from bayesnb.studies.results import Study
+
+__all__ = ["Study", "evaluate", "study"]

@@ -1,0 +1,71 @@
+"""Split rows into folds, and keep class columns aligned across them."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+from sklearn.model_selection import StratifiedGroupKFold, StratifiedKFold, check_cv
+
+from bayesnb.inputs.labels import Labels
+from bayesnb.notices import notify
+
+Fold = tuple[np.ndarray, np.ndarray]
+
+
+def stratified(codes: np.ndarray, groups: Any, count: int, random_state: Any) -> list[Fold]:
+    """Up to `count` shuffled folds: as many as the rows and the groups allow, perhaps none."""
+    count = min(count, np.bincount(codes).max(), len(codes if groups is None else set(groups)))
+    if count < 2:
+        return []
+    kind = StratifiedKFold if groups is None else StratifiedGroupKFold
+    return _split(kind(count, shuffle=True, random_state=random_state), codes, codes, groups)
+
+
+def make_folds(cv: Any, X: Any, labels: Labels, groups: Any, random_state: Any) -> list[Fold]:
+    """The study's folds, with a notice wherever they serve a class badly."""
+    if isinstance(cv, int | np.integer):
+        if cv < 2:
+            raise ValueError(f"cv is {cv}; ask for at least 2 folds")
+        folds = stratified(labels.codes, groups, int(cv), random_state)
+        if not folds:
+            lack = "every class has one row" if labels.count.max() < 2 else "there is one group"
+            raise ValueError(f"{lack}, so there is nothing to cross-validate; give more data")
+        if len(folds) < cv:
+            notify(f"there are too few rows or groups for {cv} folds, so {len(folds)} are used")
+        if (rare := labels.count < cv).any():
+            notify(f"{_classes(labels, rare)} fewer rows than the {cv} folds: expect noisy scores")
+    else:
+        y = labels.classes[labels.codes]
+        folds = _split(check_cv(cv, y, classifier=True), X, y, groups)
+        if not folds:
+            raise ValueError("cv gave no folds; pass a splitter, or a list of (train, test) rows")
+
+    absent = np.array([labels.rows(train).count == 0 for train, _ in folds])
+    if ((~absent).sum(axis=1) < 2).any():
+        raise ValueError(
+            "a training fold has only one class; give the rarer classes more rows or groups, "
+            "or use a splitter that shuffles and stratifies"
+        )
+    if absent.any():
+        notify(
+            f"{_classes(labels, absent.any(axis=0))} no rows in some training folds, and a "
+            "probability of 0 there, which inflates every model's log loss"
+        )
+    return folds
+
+
+def _split(splitter: Any, X: Any, y: np.ndarray, groups: Any) -> list[Fold]:
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "The least populated class")
+        warnings.filterwarnings("ignore", "The number of unique classes")
+        rows = np.arange(len(y))
+        folds = [(rows[train], rows[test]) for train, test in splitter.split(X, y, groups)]
+    return [(train, test) for train, test in folds if len(test)]
+
+
+def _classes(labels: Labels, which: np.ndarray) -> str:
+    names = [repr(label) for label in labels.classes[which].tolist()]
+    if len(names) == 1:
+        return f"class {names[0]} has"
+    more = f" and {len(names) - 5} more" if len(names) > 5 else ""
+    return f"classes {', '.join(names[:5])}{more} have"

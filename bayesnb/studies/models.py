@@ -1,0 +1,111 @@
+"""Choose a study's models, and run one on a fold."""
+
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.base import clone
+from sklearn.utils import _safe_indexing
+
+from bayesnb.calibration.forecasts import check_forecasts
+from bayesnb.classifiers.base import Classifier
+from bayesnb.classifiers.point import NaiveBayes
+from bayesnb.classifiers.posterior import BayesianNaiveBayes
+from bayesnb.inputs.labels import Labels, locate
+from bayesnb.inputs.schema import suggest
+from bayesnb.inputs.table import Table
+from bayesnb.studies.references import Logistic, Recalibrated, Reference
+
+
+@dataclass(frozen=True, eq=False)
+class Subject:
+    """What a study was run on. `X` is as the user gave it, and the models are unfitted."""
+
+    X: Any
+    table: Table
+    labels: Labels
+    groups: np.ndarray | None
+    models: dict[str, Any]
+
+    @property
+    def y(self) -> np.ndarray:
+        return self.labels.classes[self.labels.codes]
+
+    def fit_predict(self, name: str, train: np.ndarray, test: np.ndarray) -> np.ndarray:
+        """A model's probabilities for `test`, with a column for every class of the study."""
+        model, y = clone(self.models[name]), self.y
+        if isinstance(model, Classifier | Reference):
+            # A table keeps its rows' numbers, so that errors quote the user's own.
+            seen, unseen = self.table.rows(train), self.table.rows(test)
+        else:
+            X = self.X.tocsr() if sparse.issparse(self.X) else self.X
+            seen, unseen = _safe_indexing(X, train), _safe_indexing(X, test)
+        if isinstance(model, Reference) and self.groups is not None:
+            model.fit(seen, y[train], self.groups[train])
+        else:
+            model.fit(seen, y[train])
+        proba = np.zeros((len(test), len(self.labels.classes)))
+        proba[:, locate(model.classes_, self.labels.classes)] = model.predict_proba(unseen)
+        return check_forecasts(y[test], proba, self.labels.classes).proba
+
+
+def choose_models(
+    models: Mapping[str, Any] | Sequence[Any] | None,
+    spec: Mapping[str, Any],
+    random_state: int | None,
+) -> dict[str, Any]:
+    """Unfitted classifiers by name."""
+    built_in = _built_in({"random_state": random_state, **spec})
+    if models is None:
+        return built_in
+    if isinstance(models, Mapping):
+        given = [(str(name), model) for name, model in models.items()]
+    else:
+        several = models if isinstance(models, list | tuple) else [models]
+        given = [(m if isinstance(m, str) else type(m).__name__, m) for m in several]
+    if not given:
+        raise ValueError("models is empty; give at least one, or leave it out for the default five")
+    chosen = {}
+    for name, model in given:
+        if name in chosen:
+            raise ValueError(f"two models are called {name!r}; give a mapping from names to models")
+        if isinstance(model, str) and model not in built_in:
+            raise ValueError(f"there is no model {model!r}; {suggest(model, built_in)}")
+        chosen[name] = built_in[model] if isinstance(model, str) else model
+        if isinstance(model, type) or not hasattr(chosen[name], "predict_proba"):
+            raise ValueError(
+                f"model {name!r} gives no probabilities; pass an instance of a classifier with "
+                "predict_proba, or wrap it in scikit-learn's CalibratedClassifierCV"
+            )
+    return chosen
+
+
+def _built_in(spec: Mapping[str, Any]) -> dict[str, Any]:
+    known = [*BayesianNaiveBayes().get_params(), "dependence"]
+    for key in spec:
+        if key not in known:
+            raise ValueError(f"spec has the unknown key {key!r}; {suggest(key, known)}")
+    point = NaiveBayes.from_spec(spec)
+    posterior = BayesianNaiveBayes.from_spec(spec)
+    if posterior.inference == "laplace":  # a method of the calibrated classifier only
+        posterior.set_params(inference="auto")
+    return {
+        "point": point,
+        "posterior": posterior,
+        "recalibrated": Recalibrated(point, spec["random_state"]),
+        "logistic": Logistic(spec.get("features"), spec["random_state"]),
+    }
+
+
+@contextmanager
+def warning_once() -> Iterator[None]:
+    """Hold warnings back, and give each once: every fold and model would repeat them."""
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        yield
+    for each in {(each.category, str(each.message)): each for each in caught}.values():
+        warnings.warn_explicit(each.message, each.category, each.filename, each.lineno)
