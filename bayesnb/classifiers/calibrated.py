@@ -1,0 +1,170 @@
+"""Naive Bayes that learns how far to trust each piece of its evidence."""
+
+import os
+from collections.abc import Iterable, Mapping
+from copy import copy
+from functools import partial
+from typing import TYPE_CHECKING, Any, ClassVar, Self, cast
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from sklearn.base import clone
+
+from bayesnb.classifiers.posterior import labelled_rows
+from bayesnb.classifiers.uncertain import Uncertain
+from bayesnb.inference import bridge, sampling
+from bayesnb.inference.model import Model, softmax
+from bayesnb.inference.rows import Rows
+from bayesnb.inference.specification import Features, Specification, Tally
+from bayesnb.inference.weights import posterior
+from bayesnb.inference.weights.fitting import regression_on, weigh
+from bayesnb.inference.weights.model import WeightedModel
+from bayesnb.inputs.table import Table
+from bayesnb.limits import require_room
+
+if TYPE_CHECKING:
+    import pymc as pm
+
+
+class CalibratedNaiveBayes(Uncertain):
+    """Naive Bayes with a weight on each term's evidence, for probabilities to act on.
+
+    The weights are fitted to the labels on each row's leave-one-out evidence, so no rows are held
+    out. Ten copies of a column get a tenth of its weight each. Beside the terms of `features` it
+    adds histograms of the numbers and other scalings of text.
+
+    Parameters
+    ----------
+    features : family, or mapping from a column or tuple of columns to a family, optional
+        As for `NaiveBayes`.
+    class_prior : Dirichlet, or sequence or mapping of probabilities, optional
+        By default, `Dirichlet(1)`. It is put in after the weights are fitted.
+    dependence : bool
+        Whether to add terms over several columns: multivariate normals, joint histograms and word
+        pairs. Without them, the log odds are a sum of one function of each column.
+    inference : {"auto", "laplace", "nuts"}
+        How to get the posterior of the weights; `"auto"` is `"laplace"`. Families that have no
+        closed form are sampled by NUTS in any case.
+    draws, chains : int
+        The size of the posterior sample.
+    random_state : int, RandomState or Generator, optional
+    sample_kwargs : dict, optional
+        Passed on to `pm.sample`.
+
+    Examples
+    --------
+    >>> import bayesnb as bnb
+    >>> from sklearn.datasets import load_iris
+    >>> X, y = load_iris(return_X_y=True)
+    >>> model = bnb.CalibratedNaiveBayes(random_state=0).fit(X, y)
+    >>> model.predict_proba(X[:1]).round(1)
+    array([[1., 0., 0.]])
+    >>> model.predict_set(X[:1])
+    array([[ True, False, False]])
+    """
+
+    _methods: ClassVar = ("auto", "laplace", "nuts")
+
+    def __init__(
+        self,
+        features: Features = None,
+        *,
+        class_prior: Any = None,
+        dependence: bool = True,
+        inference: str = "auto",
+        draws: int = 1000,
+        chains: int = 4,
+        random_state: Any = None,
+        sample_kwargs: dict[str, Any] | None = None,
+    ) -> None:
+        self.features = features
+        self.class_prior = class_prior
+        self.dependence = dependence
+        self.inference = inference
+        self.draws = draws
+        self.chains = chains
+        self.random_state = random_state
+        self.sample_kwargs = sample_kwargs
+
+    @classmethod
+    def from_spec(
+        cls,
+        spec: str | os.PathLike[str] | Mapping[str, Any],
+        *,
+        families: Iterable[type] = (),
+        **settings: Any,
+    ) -> Self:
+        """As for the other classifiers. `inference = "exact"` in the file is read as `"auto"`."""
+        classifier = super().from_spec(spec, families=families, **settings)
+        if classifier.inference == "exact" and "inference" not in settings:
+            classifier.inference = "auto"
+        return classifier
+
+    def _fit(self, specification: Specification, tally: Tally, rows: Rows) -> Model:
+        if not isinstance(self.dependence, bool | np.bool_):
+            raise ValueError(f"dependence is {self.dependence!r}; make it True or False")
+        base = Model.exact(specification, tally, self.class_prior, self._chains())
+        base = sampling.sample_blocks(base, rows, False, self.sample_kwargs)
+        model, regression = weigh(base, rows, self.dependence)
+        if self.inference == "nuts" and regression.kinds:
+            return posterior.sampled(model, regression, self.sample_kwargs)
+        return model
+
+    @property
+    def _model(self) -> WeightedModel:
+        return cast(WeightedModel, super()._model)
+
+    def _groups(self) -> dict[str, xr.Dataset]:
+        return posterior.weighted_groups(self._model)
+
+    @property
+    def weights_(self) -> pd.Series:
+        """The weight with which each term predicts. Plain Naive Bayes gives each column 1."""
+        terms = pd.Index(self._model.weighted_terms, name="term")
+        return pd.Series(
+            self._model.coefficients.centre[: len(terms)], terms, name="weight", copy=True
+        )
+
+    def predict_set(self, X: Any, coverage: float = 0.9) -> np.ndarray:
+        """For each row, the classes that cannot be ruled out: a boolean array (rows, classes).
+
+        No set is empty. About a share `coverage` of them hold the true label, or more where the
+        most probable class alone does better. That is over all rows, not for each row or class.
+        """
+        if not 0 < coverage < 1:
+            raise ValueError(f"coverage is {coverage!r}; give a share between 0 and 1, such as 0.9")
+        model = self._model
+        threshold = model.held_out.threshold(model.class_prior, coverage)
+        return self._map(partial(_sets, model, threshold), X, len(model.classes))
+
+    def to_pymc(self, X: Any, y: Any, sample_weight: Any = None) -> "pm.Model":
+        """The model of the labels `y` given the evidence, with the variables `weight` and `bias`.
+
+        A fitted classifier lends it its terms; otherwise they follow from `X` and `y`. Rows with
+        the training rows' class counts are taken to be those, and each is left out of its own
+        evidence. Any others are taken to be new. Nothing is sampled.
+        """
+        if not hasattr(self, "_fitted"):
+            fitted = clone(self).set_params(inference="laplace").fit(X, y, sample_weight)
+            return fitted.to_pymc(X, y, sample_weight)
+        model = self._model
+        table, labels = labelled_rows(model, X, y, sample_weight)
+        size = len(table) * len(model.weighted_terms) * len(model.classes)
+        require_room(size, f"the evidence of {len(table):,} rows", "pass fewer, and new, rows")
+        training = np.allclose(labels.count, model.count)
+        regression = regression_on(
+            model, model.coding, model.sources, table, labels, labels.weights, training
+        )
+        return posterior.pymc_model(model, regression)
+
+    def with_posterior(self, idata: Any) -> Self:
+        """A copy that predicts from the `weight` and `bias` which you sampled from `to_pymc`."""
+        return copy(self)._adopt(posterior.with_draws(self._model, bridge.posterior_of(idata)))
+
+
+def _sets(model: Model, threshold: float, table: Table) -> np.ndarray:
+    log_proba = softmax(model.logits(table), log=True)
+    chosen = (log_proba >= threshold) & np.isfinite(log_proba)
+    chosen[np.arange(len(chosen)), log_proba.argmax(axis=1)] = True
+    return chosen

@@ -1,0 +1,102 @@
+"""More terms for text and rows of counts: other smoothing, word pairs, and scaling by length."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Any, Self
+
+import numpy as np
+
+from bayesnb.families import Text
+from bayesnb.inference.blocks import Block
+from bayesnb.inference.model import exact_block
+from bayesnb.inference.specification import Group
+from bayesnb.inference.weights.coding import View, length
+from bayesnb.inference.weights.regression import ALONE
+from bayesnb.inference.weights.sources import Sampler, Source, block_sampler, damped
+from bayesnb.inputs.labels import Labels
+
+_ALPHAS = (0.05, 1.0)
+_POWERS = {"summed": 0.0, "over root length": 0.5, "over length": 1.0}
+_MOST_COUNTS = 2**22  # of words by classes, beyond which pairs would be too many
+
+
+@dataclass(frozen=True, eq=False)
+class Documents(Source):
+    """A multinomial's evidence at each of `alphas`, over each of some powers of the length.
+
+    The words of a long document repeat each other, so its evidence grows more slowly than their
+    number. `typical` is the geometric mean length, and `words` the mean number of words.
+    """
+
+    name: str
+    group: Group
+    alphas: tuple[float, ...]
+    typical: float
+    words: float
+    stats: Any
+    from_sample: bool
+
+    @classmethod
+    def around(cls, block: Block, view: View, y: Labels, pairs: bool) -> Iterator[Self]:
+        """For the block's own words, and then for `pairs` of them where the block has none."""
+        group, name = Group(block.family, block.columns, block.names), str(block.terms[0])
+        sizes = np.ma.log(np.ma.masked_invalid(length(group, view.table)))
+        typical = float(np.exp(np.ma.average(sizes, weights=y.weights))) if sizes.count() else 1.0
+        words = max(1.0, float(block.stats.count.sum() / block.stats.rows.sum()))
+        single = cls(name, group, _ALPHAS, typical, words, block.stats, False)
+        yield single
+        family = block.family
+        unpaired = isinstance(family, Text) and (family.analyzer, family.ngram_range[1]) == (
+            "word",
+            1,
+        )
+        if pairs and unpaired and block.stats.count.size <= _MOST_COUNTS:
+            group = replace(group, family=replace(family, ngram_range=(2, 2)))  # type: ignore[type-var]
+            paired = replace(single, name=f"{name} word pairs", group=group, from_sample=True)
+            if len((stats := paired.statistics(view, y)).words):
+                yield paired.refitted(stats)
+
+    @property
+    def terms(self) -> list[str]:
+        return [f"{self.name}, alpha {a:g}, {power}" for a in self.alphas for power in _POWERS]
+
+    @property
+    def kinds(self) -> list[str]:
+        return [ALONE] * len(self.terms)
+
+    @cached_property
+    def _blocks(self) -> list[Any]:
+        family: Any = self.group.family
+        groups = (replace(self.group, family=replace(family, alpha=a)) for a in self.alphas)
+        return [exact_block(group, self.stats) for group in groups]
+
+    def evidence(self, view: View, y: Labels | None = None) -> np.ndarray:
+        data = self._blocks[0].encode(view.table)
+        evidence = [
+            block.log_density(data)
+            if y is None
+            else block.family.log_predictive_loo(block.prior, self.stats, data, y)
+            for block in self._blocks
+        ]
+        return self._scaled(evidence, view)
+
+    def _scaled(self, by_alpha: list[np.ndarray], view: View) -> np.ndarray:
+        relative = np.nan_to_num(length(self.group, view.table) / self.typical, nan=1.0)
+        relative = relative.reshape(-1, *[1] * (by_alpha[0].ndim - 1))
+        scaled = [each / relative**power for each in by_alpha for power in _POWERS.values()]
+        return damped(np.hstack(scaled) / np.sqrt(self.words))
+
+    def sampler(self, draws: int, seed: list[int]) -> Sampler:
+        return partial(self._under, [block_sampler(block, draws, seed) for block in self._blocks])
+
+    def _under(self, samplers: Sequence[Callable], view: View) -> np.ndarray:
+        return self._scaled([drawn(view.table) for drawn in samplers], view)
+
+    def statistics(self, view: View, y: Labels) -> Any:
+        cells = view.table.columns(self.group.columns)
+        return self.group.family.statistics(cells, y) if self.from_sample else None
+
+    def pruned(self, active: np.ndarray) -> Self:
+        kept = active.reshape(len(self.alphas), -1).any(axis=1)
+        return replace(self, alphas=tuple(np.array(self.alphas)[kept].tolist()))

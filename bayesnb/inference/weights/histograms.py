@@ -1,0 +1,153 @@
+"""Histograms of one column or of several jointly, each shrunk towards what its parts say."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+from math import prod
+from typing import Self
+
+import numpy as np
+
+from bayesnb.families.discrete import LevelCounts, count_levels
+from bayesnb.inference.weights.coding import Factor, View
+from bayesnb.inference.weights.regression import SEARCHED
+from bayesnb.inference.weights.sources import Sampler, Source, damped
+from bayesnb.inputs.labels import Labels
+
+Key = tuple[int, ...]
+"""The factors that a histogram crosses, by their numbers. Its *parts* are the last and the rest."""
+
+_IMAGINARY_ROWS = 3.0  # in each cell
+_NOISE_POOL = 509
+
+
+@dataclass(eq=False)
+class Cells:
+    """Where some rows fall in any histogram, and what it says of them, as arrays (classes, rows).
+
+    The classes in a cell have a Dirichlet prior centred on the naive combination of the two parts.
+    With `y`, each row is left out, and a histogram that is not in `counts` is counted from them.
+    """
+
+    factors: Sequence[Factor]
+    view: View
+    y: Labels | None = None
+    counts: dict[Key, np.ndarray] = field(default_factory=dict)
+    _cells: dict[Key, np.ndarray] = field(default_factory=dict)
+    _ratios: dict[Key, np.ndarray] = field(default_factory=dict)
+
+    def size(self, key: Key) -> int:
+        return prod(self.factors[number].size for number in key)
+
+    def cell(self, key: Key) -> np.ndarray:
+        """For each row; -1 if any of the columns is missing."""
+        if key not in self._cells:
+            if len(key) == 1:
+                self._cells[key] = self.view.levels(self.factors[key[0]])
+            else:
+                rest, last = self.cell(key[:-1]), self.cell(key[-1:])
+                self._cells[key] = np.where(
+                    (rest | last) < 0, -1, rest * self.size(key[-1:]) + last
+                )
+        return self._cells[key]
+
+    def count(self, key: Key) -> np.ndarray:
+        """Of shape (classes, cells)."""
+        if key not in self.counts and self.y is not None:
+            self.counts[key] = count_levels(self.cell(key)[:, None], self.y, self.size(key))
+        return self.counts[key]
+
+    def of_parts(self, key: Key) -> np.ndarray | float:
+        if len(key) == 1:
+            return 0.0
+        return (self.log_ratio(key[:-1]) + self.log_ratio(key[-1:])) * (self.cell(key) >= 0)
+
+    def posterior(self, key: Key) -> tuple[np.ndarray, np.ndarray]:
+        """The Dirichlet of the classes in each row's cell, and their shares in all cells."""
+        count = self.count(key)
+        share = count.sum(axis=1, keepdims=True) + 0.5
+        share /= share.sum()
+        seen = count.take(self.cell(key), axis=1)
+        if self.y is not None:
+            seen[self.y.codes, np.arange(seen.shape[1])] -= self.y.left_out
+        expected = share * np.exp(self.of_parts(key))
+        expected *= _IMAGINARY_ROWS / expected.sum(axis=0)
+        return np.maximum(seen, 0) + expected + 1e-9, share
+
+    def log_ratio(self, key: Key) -> np.ndarray:
+        """The log of the cell's probability in each class over that in all; zero if missing."""
+        if key not in self._ratios:
+            alpha, share = self.posterior(key)
+            self._ratios[key] = np.log(alpha / alpha.sum(axis=0) / share) * (self.cell(key) >= 0)
+        return self._ratios[key]
+
+    def term(self, key: Key, interaction: bool) -> np.ndarray:
+        """The undamped evidence of a histogram, or of only what it adds to its parts."""
+        return self.log_ratio(key) - self.of_parts(key) if interaction else self.log_ratio(key)
+
+
+@dataclass(frozen=True, eq=False)
+class Histograms(Source):
+    """Each of `chosen` is the arguments of `Cells.term`. `stats` counts the cells of `keys`."""
+
+    factors: tuple[Factor, ...]
+    chosen: tuple[tuple[Key, bool], ...]
+    stats: LevelCounts
+
+    @classmethod
+    def of(cls, cells: Cells, chosen: Sequence[tuple[Key, bool]]) -> Self:
+        """With only the factors and counts that `chosen` needs."""
+        keys = _with_parts(chosen)
+        used = sorted({number for key in keys for number in key})
+        renumbered = tuple((tuple(map(used.index, key)), only) for key, only in chosen)
+        sizes = np.array([cells.size(key) for key in keys])
+        stats = LevelCounts(np.hstack([cells.count(key) for key in keys]), sizes)
+        return cls(tuple(cells.factors[number] for number in used), renumbered, stats)
+
+    @cached_property
+    def _counts(self) -> dict[Key, np.ndarray]:
+        counts = np.hsplit(self.stats.count, self.stats.starts[1:])
+        return dict(zip(_with_parts(self.chosen), counts, strict=True))
+
+    @property
+    def terms(self) -> list[str]:
+        def name(key: Key) -> str:
+            return " & ".join(self.factors[number].label for number in key)
+
+        return [name(key) + ", interaction" * only for key, only in self.chosen]
+
+    @property
+    def kinds(self) -> list[str]:
+        return [SEARCHED if key[1:] else self.factors[key[0]].style for key, _ in self.chosen]
+
+    def evidence(self, view: View, y: Labels | None = None) -> np.ndarray:
+        cells = Cells(self.factors, view, y, self._counts)
+        return damped(np.array([cells.term(*term) for term in self.chosen]).transpose(2, 0, 1))
+
+    def sampler(self, draws: int, seed: list[int]) -> Sampler:
+        shape = (_NOISE_POOL, draws, len(self.stats.count))
+        return partial(self._under, np.random.default_rng(seed).standard_normal(shape))
+
+    def _under(self, noise: np.ndarray, view: View) -> np.ndarray:
+        # A Dirichlet is normalised gammas; each is drawn as the log-normal of the same moments.
+        cells, out = Cells(self.factors, view, None, self._counts), []
+        starts = dict(zip(self._counts, self.stats.starts, strict=True))
+        for key, interaction in self.chosen:
+            cell = cells.cell(key)
+            spread = np.sqrt(np.log1p(1 / cells.posterior(key)[0])) * (cell >= 0)
+            error = noise[(starts[key] + cell) % len(noise)] * spread.T[:, None]
+            out.append(cells.term(key, interaction).T[:, None] + error)
+        return damped(np.stack(out, axis=1))
+
+    def statistics(self, view: View, y: Labels) -> LevelCounts:
+        cells = Cells(self.factors, view, y)
+        return replace(self.stats, count=np.hstack([cells.count(key) for key in self._counts]))
+
+    def pruned(self, active: np.ndarray) -> Self:
+        chosen = [term for term, kept in zip(self.chosen, active, strict=True) if kept]
+        return self.of(Cells(self.factors, None, None, self._counts), chosen)  # type: ignore[arg-type]
+
+
+def _with_parts(chosen: Sequence[tuple[Key, bool]]) -> list[Key]:
+    starts = {key[:end] for key, _ in chosen for end in range(1, len(key) + 1)}
+    return sorted(starts | {key[-1:] for key in starts})

@@ -1,0 +1,148 @@
+"""The posterior of the weights: a softmax regression of the labels on the evidence.
+
+Evidence here has shape (terms, classes, rows), in which sums over classes are fastest. The
+*coefficients* are a weight for each term, followed by a bias for each class.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+from scipy.linalg import block_diag, solve_triangular
+from scipy.optimize import nnls
+
+from bayesnb.inference.blocks import batches
+
+ALONE = "alone"
+SEARCHED = "searched"
+"""The kinds of term that share no level. Any other kind's weights scatter around one."""
+
+BIAS_SD = 1.0
+_LEVEL_SD = 0.5
+_WEIGHT_SD = 0.3
+_RATE, _SEARCHED_RATE = 1.0, 3.0
+_ENTRANTS = 100  # zero weights that may turn positive in one step
+_MAX_STEPS = 100
+
+
+def weight_prior(kinds: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
+    """`rate` and `precision` in the log density `-rate @ w - w @ precision @ w / 2`, for `w >= 0`.
+
+    The normal part has each kind's common level integrated out. The exponential part leaves
+    useless terms at exactly zero, and asks more of those that won a search.
+    """
+    kind = np.array(kinds, dtype=str)
+    alike = (kind[:, None] == kind) & ~np.isin(kind, [ALONE, SEARCHED])
+    pull = _LEVEL_SD**2 / (_WEIGHT_SD**2 + alike.sum(axis=1) * _LEVEL_SD**2)
+    precision = (np.eye(len(kind)) - alike * pull) / _WEIGHT_SD**2
+    return np.where(kind == SEARCHED, _SEARCHED_RATE, _RATE), precision
+
+
+@dataclass(frozen=True, eq=False)
+class Regression:
+    """`codes` are the labels, and `counts` how many times each row enters the likelihood."""
+
+    evidence: np.ndarray
+    kinds: Sequence[str]
+    log_prior: np.ndarray
+    codes: np.ndarray
+    counts: np.ndarray
+
+    @cached_property
+    def _prior(self) -> tuple[np.ndarray, np.ndarray]:
+        rate, precision = weight_prior(self.kinds)
+        of_bias = np.eye(len(self.log_prior)) / BIAS_SD**2
+        return np.r_[rate, np.zeros(len(of_bias))], block_diag(precision, of_bias)
+
+    def only(self, terms: np.ndarray) -> Self:
+        """With the terms that a mask picks."""
+        kinds = [kind for kind, kept in zip(self.kinds, terms, strict=True) if kept]
+        return replace(self, evidence=self.evidence[terms], kinds=kinds)
+
+    def log_proba(self, coefficients: np.ndarray) -> np.ndarray:
+        """Of shape (classes, rows)."""
+        weight, bias = np.split(coefficients, [len(self.kinds)])
+        logits = np.tensordot(weight, self.evidence, 1) + (self.log_prior + bias)[:, None]
+        logits -= logits.max(axis=0)
+        return logits - np.log(np.exp(logits).sum(axis=0))
+
+    def residuals(self, proba: np.ndarray) -> np.ndarray:
+        """Observed less expected counts, of shape (classes, rows)."""
+        return ((np.arange(len(proba))[:, None] == self.codes) - proba) * self.counts
+
+    def loss(self, coefficients: np.ndarray) -> tuple[float, np.ndarray]:
+        """The negative log posterior up to a constant, and the probabilities behind it."""
+        rate, precision = self._prior
+        log_proba = self.log_proba(coefficients)
+        fit = self.counts @ log_proba[self.codes, np.arange(len(self.codes))]
+        return (rate + precision @ coefficients / 2) @ coefficients - fit, np.exp(log_proba)
+
+    def mode(self, start: np.ndarray | None = None, tolerance: float = 1e-6) -> np.ndarray:
+        """By Newton's method under the bounds, until a step promises under `tolerance` nats."""
+        at = np.zeros(sum(self.evidence.shape[:2])) if start is None else start
+        loss, proba = self.loss(at)
+        for _ in range(_MAX_STEPS):
+            gradient = self._gradient(at, proba)
+            step = self._newton_step(at, gradient, proba)
+            promise = -gradient @ step
+            for length in 0.5 ** np.arange(30):
+                lower, proba = self.loss(at + length * step)
+                if lower <= loss - 0.01 * length * promise + 1e-12 * abs(loss):
+                    break
+            at, loss = at + length * step, lower
+            if length * promise < tolerance:
+                break
+        return at
+
+    def laplace_root(self, mode: np.ndarray) -> np.ndarray:
+        """`root` such that `mode + root @ noise` is a draw. Weights at zero stay there."""
+        active = np.flatnonzero(mode[: len(self.kinds)] > 0)
+        lower = np.linalg.cholesky(self._hessian(active, self.loss(mode)[1]))
+        root = np.zeros((len(mode), len(lower)))
+        root[self._with_biases(active)] = np.linalg.inv(lower).T
+        return root
+
+    def _with_biases(self, terms: np.ndarray) -> np.ndarray:
+        return np.r_[terms, len(self.kinds) + np.arange(len(self.log_prior))]
+
+    def _gradient(self, at: np.ndarray, proba: np.ndarray) -> np.ndarray:
+        (rate, precision), residuals = self._prior, self.residuals(proba)
+        score = np.r_[np.tensordot(self.evidence, residuals, 2), residuals.sum(axis=1)]
+        return rate + precision @ at - score
+
+    def _hessian(self, terms: np.ndarray, proba: np.ndarray) -> np.ndarray:
+        """For some terms, and all biases."""
+        free, size = self._with_biases(terms), len(terms)
+        hessian = self._prior[1][np.ix_(free, free)]
+        for rows in batches(len(self.codes), 8 * size * len(proba)):
+            p, evidence = proba[:, rows], self.evidence[terms, :, rows]
+            expected = p * self.counts[rows]
+            evidence -= np.einsum("tkn,kn->tn", evidence, p)[:, None]
+            hessian[size:, :size] += np.einsum("tkn,kn->kt", evidence, expected)
+            hessian[size:, size:] += np.diag(expected.sum(axis=1)) - expected @ p.T
+            evidence *= np.sqrt(expected)
+            flat = evidence.reshape(size, p.size)
+            hessian[:size, :size] += flat @ flat.T
+        hessian[:size, size:] = hessian[size:, :size].T
+        # Under huge sample weights, rounding would swamp the prior between duplicate terms.
+        return hessian + 1e-11 * np.diag(np.diag(hessian))
+
+    def _newton_step(self, at: np.ndarray, gradient: np.ndarray, proba: np.ndarray) -> np.ndarray:
+        """To the lowest point of the quadratic approximation that has no negative weight."""
+        weight, slope = at[: len(self.kinds)], gradient[: len(self.kinds)]
+        steepest = np.sort(np.r_[slope[weight == 0], np.zeros(_ENTRANTS)])[_ENTRANTS - 1]
+        terms = np.flatnonzero((weight > 0) | (slope < steepest * (1 - 1e-6)))
+        # With the biases first, the Cholesky factor ends in that of the weights' own problem.
+        classes = len(proba)
+        free = np.roll(self._with_biases(terms), classes)
+        upper = np.linalg.cholesky(np.roll(self._hessian(terms, proba), classes, (0, 1))).T
+        target = -solve_triangular(upper, gradient[free], trans="T")
+        step, corner = np.zeros(len(at)), upper[classes:, classes:]
+        if len(terms):
+            goal = corner @ weight[terms] + target[classes:]
+            step[terms] = nnls(corner, goal, maxiter=100 * len(terms))[0] - weight[terms]
+        rest = target[:classes] - upper[:classes, classes:] @ step[terms]
+        step[-classes:] = solve_triangular(upper[:classes, :classes], rest)
+        return step

@@ -1,0 +1,109 @@
+"""Choosing joint histograms, in rounds, by how much they explain of the labels' residuals."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+from scipy import sparse
+
+from bayesnb.inference.weights.histograms import Cells, Key
+from bayesnb.inference.weights.regression import SEARCHED, Regression
+from bayesnb.inference.weights.sources import damped
+
+ROUGH = 0.5  # nats: how near to the mode a fit need be while the terms are still changing
+MOST_ADDED = 24  # in a round
+
+_ROUNDS = 4
+_PAIRS_TRIED = 1000  # in a round
+_EXTENDED = 20  # of the histograms in hand, in a round
+_OFFERS = 4  # from one histogram
+_LEAST_GAIN = 2.0  # log Bayes factor
+_EFFECT_PRECISION = 4.0
+_MOST_CELLS = 2**16  # times classes
+_SETTLED = 0.003  # a row with no larger residual has nothing to tell
+
+
+def search(
+    regression: Regression, start: np.ndarray, cells: Cells
+) -> tuple[Regression, np.ndarray, list[tuple[Key, bool]]]:
+    """The regression with joint histograms as its last terms, its rough mode, and those terms."""
+    fixed, at = len(regression.kinds), regression.mode(start, ROUGH)
+    singles = [(number,) for number in range(len(cells.factors))]
+    stride = 1 + len(singles) ** 2 // _PAIRS_TRIED
+    chosen: list[tuple[Key, bool]] = []
+    best: list[Key] = []
+    for turn in range(_ROUNDS if singles else 0):
+        held = [
+            chosen[i][0]
+            for i in np.argsort(-at[fixed : fixed + len(chosen)].round(6), kind="stable")
+        ]
+        parents = [*dict.fromkeys(held + best)][:_EXTENDED] + singles[turn % stride :: stride]
+        gains = _gains(regression, at, cells, parents, {frozenset(key) for key in held})
+        best = sorted(gains, key=lambda key: -gains[key])[:MOST_ADDED]
+        new = [(key, only) for key in best if gains[key] > _LEAST_GAIN for only in (False, True)]
+        if not new:
+            if turn + 1 >= max(2, stride):
+                break
+            continue
+        added = damped(np.array([cells.term(*term) for term in new]).swapaxes(1, 2)).swapaxes(1, 2)
+        at = np.insert(at, len(regression.kinds), np.zeros(len(new)))
+        regression = replace(
+            regression,
+            evidence=np.concatenate([regression.evidence, added]),
+            kinds=[*regression.kinds, *[SEARCHED] * len(new)],
+        )
+        at = regression.mode(at, ROUGH)
+        kept = at > 0
+        kept[:fixed] = kept[len(regression.kinds) :] = True
+        chosen = [term for term, stays in zip(chosen + new, kept[fixed:], strict=False) if stays]
+        regression, at = regression.only(kept[: len(regression.kinds)]), at[kept]
+    return regression, at, chosen
+
+
+def _gains(
+    regression: Regression, at: np.ndarray, cells: Cells, parents: list[Key], held: set[frozenset]
+) -> dict[Key, float]:
+    """The most promising ways to cross each of `parents` with one more column."""
+    proba = np.exp(regression.log_proba(at))
+    residuals = regression.residuals(proba)
+    rows = np.flatnonzero(np.abs(residuals).max(axis=0) > _SETTLED * regression.counts)
+    moments = np.vstack([residuals, proba * (1 - proba) * regression.counts]).T[rows]
+    sizes = np.array([factor.size for factor in cells.factors])
+    columns = np.array([factor.column for factor in cells.factors])
+    # The levels of all factors end to end, and one more for every missing cell.
+    levels = np.array([cells.cell((number,))[rows] for number in range(len(sizes))]).T
+    levels = np.where(levels < 0, sizes.sum(), levels + np.cumsum(sizes) - sizes).astype(np.int32)
+    gains, taken = {}, set(held)
+    for parent in parents:
+        gain = _log_bayes_factors(cells.cell(parent)[rows], levels, sizes, moments).round(6)
+        small = sizes * cells.size(parent) * len(proba) <= _MOST_CELLS
+        allowed = np.flatnonzero(small & ~np.isin(columns, columns[list(parent)]))
+        for key in _fresh(parent, allowed[np.argsort(-gain[allowed], kind="stable")], taken):
+            gains[key] = gain[key[-1]]
+    return gains
+
+
+def _fresh(parent: Key, ranked: Sequence[int], taken: set[frozenset]) -> Iterator[Key]:
+    for number in ranked[:_OFFERS]:
+        if frozenset(key := (*parent, int(number))) not in taken:
+            taken.add(frozenset(key))
+            yield key
+
+
+def _log_bayes_factors(
+    cell: np.ndarray, levels: np.ndarray, sizes: np.ndarray, moments: np.ndarray
+) -> np.ndarray:
+    """For each factor crossed with `cell`: a normal effect on each class's logit in each cell,
+    against none, by Laplace's method from the sums of the residuals and of their variances."""
+    found, cell = np.unique(cell, return_inverse=True)
+    width, classes = sizes.sum() + 1, moments.shape[1] // 2
+    places = (cell[:, None].astype(np.int32) * np.int32(width) + levels).ravel()
+    starts = np.arange(len(cell) + 1, dtype=np.int32) * np.int32(len(sizes))
+    member = sparse.csc_array(
+        (np.ones(len(places)), places, starts), (len(found) * width, len(cell))
+    )
+    sums = (member @ moments).reshape(len(found), width, 2, classes)[found >= 0, :-1]
+    residual, variance = sums[:, :, 0], sums[:, :, 1]
+    gain = residual**2 / (variance + _EFFECT_PRECISION) - np.log1p(variance / _EFFECT_PRECISION)
+    by_factor = np.add.reduceat(gain.sum(axis=(0, 2)), np.cumsum(sizes) - sizes)
+    return by_factor / 2 * (classes - 1) / classes
