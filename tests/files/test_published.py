@@ -17,7 +17,7 @@ from bayesnb.inputs.files import read_table
         ("spam.csv", "v1", [747, 4825], {"category": 1, "text": 1}),
         # One row of this copy has lost a cell, and with that the place of its label.
         ("bank-additional.csv", "y", [451, 3667], {"number": 10, "category": 11}),
-        ("titanic_train.csv", "survived", [342, 549], {"number": 7, "category": 2, "text": 3}),
+        ("titanic_train.csv", "survived", [342, 549], {"number": 7, "category": 4, "text": 1}),
         ("vote.arff", "class", [168, 267], {"category": 17}),
         ("weather.nominal.arff", "play", [5, 9], {"category": 5}),
         ("weather.numeric.arff", "play", [5, 9], {"number": 2, "category": 3}),

@@ -77,7 +77,7 @@ def read_chunks(
         The values of `columns`, and the cells of `keep` as they were written.
     """
     options, findings = recipe.extend(options or Options()), Findings()
-    expected = Expected(list(columns), recipe.headed, complete=True)
+    expected = Expected(list(columns), recipe.headed, lone=len(columns) == 1)
     with naming(file), open_cells(file, options, expected, findings) as cells:
         if (first := next(cells.chunks, None)) is None:
             raise ValueError("it has column names but no rows")

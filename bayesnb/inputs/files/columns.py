@@ -11,7 +11,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from bayesnb.inputs.files.findings import Findings
+from bayesnb.inputs.files.findings import Findings, quoted
 from bayesnb.inputs.files.numbers import DATE, looks_numeric, parse_numbers
 from bayesnb.inputs.files.options import Options
 from bayesnb.inputs.files.spelling import MISSING, MISSING_AMONG_NUMBERS, level_key
@@ -88,9 +88,7 @@ class Converter:
                     return "number", self._finish(raw, values, stray)
             elif numeric.sum() >= stray.sum():
                 self._note(_MIXED, raw, stray if stray.any() else numeric)
-        count = pc.count_distinct(known).as_py()
-        free = not label and count > max(20, (len(known) - known.null_count) / 2)
-        kind = "text" if free or (not label and _is_prose(known)) else "category"
+        kind = "text" if not label and _is_prose(known) else "category"
         return kind, self.convert(raw, Column(kind))
 
     def convert(self, raw: Raw, column: Column) -> Any:
@@ -172,7 +170,15 @@ class Converter:
             # A column of booleans can be fitted as one of zeros and ones.
             truth = pc.index_in(pc.utf8_lower(known), pa.array(["false", "true"], known.type))
             values = np.where(np.isnan(values), truth.to_numpy(zero_copy_only=False), values)
-        return self._finish(raw, values, np.isnan(values) & self._is_filled(raw, known))
+        stray = np.isnan(values) & self._is_filled(raw, known)
+        if stray.sum() > 2 and np.isnan(values).all():
+            i = int(stray.argmax())
+            raise ValueError(
+                f"column {raw.name!r} should hold numbers, but has only words such as "
+                f"{quoted(raw.cells[i])} on line {raw.lines[i]}; check that it is the right "
+                "column, or give the word to --missing"
+            )
+        return self._finish(raw, values, stray)
 
     def _finish(self, raw: Raw, values: np.ndarray, stray: np.ndarray) -> np.ndarray:
         if (infinite := np.isinf(values)).any():
@@ -228,7 +234,7 @@ class Converter:
             return loose.get(level_key(cell, keep_case))
 
         found = list(map(find, distinct))
-        if numbers := {level: level for level in levels if not isinstance(level, str)}:
+        if numbers := _by_value(levels):
             values = parse_numbers(pa.array(distinct, pa.large_string()), self.decimal or ".")
             found = [numbers.get(v) if f is None else f for f, v in zip(found, values, strict=True)]
         unseen = [
@@ -236,6 +242,15 @@ class Converter:
         ]
         self._note(_UNSEEN, raw, np.array(unseen)[codes])
         return found
+
+
+def _by_value(levels: Sequence[Any]) -> dict[float, Any]:
+    """Index the levels that are numbers by their value, so that '2,0' meets '2'."""
+    numbers = {}
+    for level in levels:
+        if not isinstance(level, str) or re.fullmatch(r"-?\d{1,15}([.,]\d+)?", level):
+            numbers[float(level.replace(",", ".")) if isinstance(level, str) else level] = level
+    return numbers
 
 
 def _are_few(raw: Raw, numeric: np.ndarray, stray: np.ndarray) -> bool:
@@ -251,7 +266,7 @@ def _are_few(raw: Raw, numeric: np.ndarray, stray: np.ndarray) -> bool:
 def _is_prose(known: pa.Array) -> bool:
     """Tell whether cells are sentences that seldom recur."""
     sample = known.drop_null()[:200].to_pylist()
-    return 2 * len(set(sample)) > len(sample) and sum(s.count(" ") for s in sample) >= 3 * len(
+    return 2 * len(set(sample)) > len(sample) and sum(s.count(" ") for s in sample) >= 1.5 * len(
         sample
     )
 

@@ -10,6 +10,7 @@ from typing import Any
 from bayesnb.inputs.files.layout import Row
 from bayesnb.inputs.files.numbers import looks_numeric
 from bayesnb.inputs.files.source import TextFile
+from bayesnb.inputs.files.spelling import name_key
 
 SEPARATORS = {"\t": "tabs", ";": "semicolons", ",": "commas", "|": "bars", " ": "spaces"}
 ONE_COLUMN = "\x1f"  # a separator that text does not hold
@@ -71,6 +72,18 @@ def uses_quotes(file: TextFile, sep: str) -> bool:
         if whole_rows or not _is_well_quoted(lines, sep):
             return False
     return True
+
+
+def is_one_column(file: TextFile, name: str) -> bool:
+    """Recognise a lone column, whose commas can be regular enough to pass for separators."""
+    sample = [line for line in islice(file.lines(), 100) if line.strip()]
+    for line in sample:
+        cells = [name_key(cell.strip(' "\n')) for cell in re.split("[\t;,|]", line)]
+        if name_key(name) in cells:
+            return len(cells) == 1
+    # Punctuation is followed by a space.
+    separated = sum(bool(re.search(r"\t|[;,|]\S|^[\d.-]+,? [\d.-]+", line)) for line in sample)
+    return 2 * separated <= len(sample)
 
 
 def find_separator(file: TextFile) -> str:

@@ -62,7 +62,7 @@ def open_cells(
             elif re.match(r'(?i)\[?\s*\{\s*("|$)|\[$|<(!doctype|html|\?xml)', first):
                 raise ValueError("it is JSON or a web page; give CSV, TSV, Parquet, xlsx or ARFF")
             else:
-                yield _delimited(text, first, options, expected, findings)
+                yield _delimited(text, options, expected, findings)
 
 
 def _chunk_rows(width: int) -> int:
@@ -88,11 +88,8 @@ def _from_rows(
     return Cells(form, header.cells, width, _in_chunks(body, width))
 
 
-def _delimited(
-    text: TextFile, first: str, options: Options, expected: Expected, findings: Findings
-) -> Cells:
-    # The commas of a lone column of prose or decimals can be regular enough to pass for separators.
-    alone = expected.complete and [name_key(first)] == [name_key(n) for n in expected.names]
+def _delimited(text: TextFile, options: Options, expected: Expected, findings: Findings) -> Cells:
+    alone = expected.lone and delimited.is_one_column(text, expected.names[0])
     sep = options.sep or (delimited.ONE_COLUMN if alone else delimited.find_separator(text))
     quotes = not options.no_quotes and delimited.uses_quotes(text, sep)
     form = f"separated by {delimited.SEPARATORS.get(sep, repr(sep))}"

@@ -37,7 +37,7 @@ class Expected(NamedTuple):
 
     names: Sequence[str] = ()  # a row that holds these is the header
     headed: bool = True  # what to assume when the rows give no sign
-    complete: bool = False  # whether `names` are all the columns that are needed
+    lone: bool = False  # whether the file may well have a single column
 
 
 class _Profile:
@@ -116,7 +116,7 @@ def _find_start(rows: list[Row], profile: _Profile, expected: Expected) -> tuple
     def merit(i: int) -> tuple[int, int]:
         return scores[i], len(set(top[i].filled))
 
-    wanted = {name_key(name) for name in expected.names}
+    wanted = {name_key(name) for name in expected.names if expected.headed}
     for i in sorted(wide, key=merit, reverse=True) if wanted else ():
         if scores[i] < 0 and i > wide[0]:
             break

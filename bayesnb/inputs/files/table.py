@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,7 +17,7 @@ from bayesnb.inputs.files.formats import Cells, open_cells
 from bayesnb.inputs.files.layout import Expected
 from bayesnb.inputs.files.numbers import find_decimal
 from bayesnb.inputs.files.options import Options
-from bayesnb.inputs.files.spelling import find_column, find_columns
+from bayesnb.inputs.files.spelling import find_column, find_columns, match_names
 from bayesnb.notices import notify
 
 _UNNAMED = re.compile(r"|Unnamed: \d+|__index_level_\d+__")
@@ -99,11 +99,11 @@ def column_names(cells: Cells, given: Sequence[str]) -> list[str]:
     return list(names)
 
 
-def _is_unwanted(raw: Raw, first: bool, headed: bool) -> bool:
+def _is_unwanted(raw: Raw, position: int, headed: bool) -> bool:
     """Tell whether a column without a name is padding, overflow or the row numbers."""
     distinct, codes = raw.distinct()
     filled = np.mean(codes != distinct.index("")) if "" in distinct else 1
-    row_names = first and len(distinct) == len(codes)
+    row_names = (position == 0 or raw.name.startswith("__index")) and len(distinct) == len(codes)
     if filled and headed and (filled < 0.1 or row_names):
         holds = "row numbers or names" if row_names else "almost nothing"
         notify(f"left out {raw.name!r}, which has no name of its own and holds {holds}")
@@ -127,7 +127,10 @@ def _forced_kinds(options: Options, names: list[str]) -> dict[str, str]:
 
 
 def read_table(
-    file: str | Path, options: Options | None = None, target: str | None = None
+    file: str | Path,
+    options: Options | None = None,
+    target: str | None = None,
+    kinds: Mapping[str, str] | None = None,
 ) -> Table:
     """Read a CSV, TSV, Parquet, xlsx or ARFF file, or standard input (``-``).
 
@@ -138,46 +141,48 @@ def read_table(
         Overrides of what is otherwise found from the content.
     target : str, optional
         The name or position of the column of labels.
+    kinds : mapping, optional
+        The kind of some columns, should the file have them. `options` come first.
     """
-    options, findings = options or Options(), Findings()
+    options, findings, kinds = options or Options(), Findings(), kinds or {}
     with naming(file):
         with open_cells(file, options, Expected([target] if target else []), findings) as cells:
-            chunks = list(cells.chunks)
-        if not chunks:
-            raise ValueError("it has column names but no rows")
+            lines, columns = _gathered(cells)
         names = column_names(cells, options.names)
         if target is not None:
             target = _find_target(target, names, cells)
-        forced = _forced_kinds(options, names)
+        forced = {name: kinds[key] for key, name in match_names(list(kinds), names).items()}
+        forced |= _forced_kinds(options, names)
         if target and forced.get(target) == "ignored":
             raise ValueError(f"--ignore: column {target!r} is the target")
-        lines = np.concatenate([chunk.lines for chunk in chunks])
-        columns = [
-            pa.concat_arrays(parts) for parts in zip(*(c.columns for c in chunks), strict=True)
-        ]
-        del chunks
         decimal = options.decimal or find_decimal(columns)
         converter = Converter(options, findings, decimal, cells.sep)
         header = options.names or cells.header
-        kinds, values = {}, {}
+        found, values = {}, {}
         for i, name in enumerate(names):
-            raw = Raw(name, columns[i], lines)
+            raw, kind = Raw(name, columns[i], lines), forced.get(name)
             unnamed = name != target and (not header or _UNNAMED.fullmatch(header[i].strip()))
-            if name in forced:
-                if forced[name] != "ignored":
-                    kinds[name], values[name] = (
-                        forced[name],
-                        converter.convert(raw, Column(forced[name])),
-                    )
-            elif not (unnamed and _is_unwanted(raw, i == 0 or "__index" in name, bool(header))):
-                kinds[name], values[name] = converter.infer(
+            if kind == "ignored" or (not kind and unnamed and _is_unwanted(raw, i, bool(header))):
+                continue
+            if kind:
+                found[name], values[name] = kind, converter.convert(raw, Column(kind))
+            else:
+                found[name], values[name] = converter.infer(
                     raw, cells.declared.get(i), name == target
                 )
         findings.report()
         frame = pd.DataFrame(values, index=pd.Index(lines, name="line"))
         if target is not None:
             frame = _labelled(frame, target)
-    return Table(frame, target, kinds, names, bool(cells.header), decimal, cells.form)
+    return Table(frame, target, found, names, bool(cells.header), decimal, cells.form)
+
+
+def _gathered(cells: Cells) -> tuple[np.ndarray, list[pa.Array]]:
+    chunks = list(cells.chunks)
+    if not chunks:
+        raise ValueError("it has column names but no rows")
+    columns = zip(*(chunk.columns for chunk in chunks), strict=True)
+    return np.concatenate([chunk.lines for chunk in chunks]), list(map(pa.concat_arrays, columns))
 
 
 def _find_target(target: str, names: list[str], cells: Cells) -> str:
