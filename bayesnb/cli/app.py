@@ -1,0 +1,225 @@
+"""The commands, their flags and their help."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+from typer import Argument, Option
+
+from bayesnb import __version__
+from bayesnb.cli.flags import COLUMN_FLAGS, FILE_FLAGS, Reading, with_flags
+from bayesnb.cli.terminal import politely
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+_FILE = "CSV, TSV, Parquet, xlsx or ARFF, compressed or not; - for standard input."
+_TARGET = Option(metavar="COL", help="The column of labels: a name, a position from 1, or 'last'.")
+
+File = Annotated[str, Argument(metavar="FILE", help=_FILE)]
+Saved = Annotated[Path, Argument(metavar="MODEL.nc", help="A model from `fit`, or from Python.")]
+Target = Annotated[str, _TARGET]
+Spec = Annotated[
+    Path | None, Option("--model", metavar="SPEC.toml", help="Families, priors and inference.")
+]
+Report = Annotated[
+    Path | None,
+    Option(
+        metavar="REPORT.html",
+        help="The report: by default bayesnb-<command>.html, or none with --json.",
+    ),
+]
+Json = Annotated[
+    bool, Option("--json", metavar="", help="Print one JSON object, and nothing else.")
+]
+
+
+def _examples(*lines: str) -> str:
+    return "Examples:\n" + "\n".join(f"bayesnb {line}" for line in lines)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"bayesnb {__version__}")
+        raise typer.Exit
+
+
+@app.callback(
+    epilog=_examples(
+        "study",
+        "study birds.csv --target species",
+        "fit birds.csv --target species --out birds.nc",
+        "predict birds.nc new.csv --out predictions.csv",
+    )
+)
+def _program(
+    version: Annotated[
+        bool,
+        Option(
+            "--version",
+            metavar="",
+            callback=_print_version,
+            is_eager=True,
+            help="Print the version.",
+        ),
+    ] = False,
+) -> None:
+    """Naive Bayes with probabilities that can be trusted."""
+
+
+@app.command(
+    epilog=_examples(
+        "study",
+        "study birds.csv --target species --out birds.html",
+        "study visits.xlsx --target outcome --groups patient --json",
+    )
+)
+@with_flags(*FILE_FLAGS, *COLUMN_FLAGS)
+@politely()
+def study(
+    file: Annotated[str | None, Argument(metavar="FILE", help=_FILE)] = None,
+    target: Annotated[str | None, _TARGET] = None,
+    spec: Spec = None,
+    out: Report = None,
+    json: Json = False,
+    method: Annotated[
+        list[str] | None,
+        Option(
+            metavar="NAME",
+            help="Only point, posterior, calibrated, recalibrated or logistic. Repeatable.",
+        ),
+    ] = None,
+    cv: Annotated[int, Option(min=2, metavar="N", help="The number of folds.")] = 5,
+    groups: Annotated[
+        str | None, Option(metavar="COL", help="Rows that agree in this column stay in one fold.")
+    ] = None,
+    seed: Annotated[int, Option(min=0, metavar="N", help="Seeds the folds and the models.")] = 0,
+    *,
+    reading: Reading,
+) -> None:
+    """Cross-validate the classifiers, and say whose probabilities can be trusted.
+
+    Without a file, it studies scikit-learn's breast-cancer data.
+    """
+    from bayesnb.cli import studying
+
+    studying.run_study(file, target, spec, out, json, reading, method, cv, groups, seed)
+
+
+@app.command(
+    epilog=_examples(
+        "fit birds.csv --target species --out birds.nc",
+        "fit sms.tsv --target 1 --method point --out sms.nc",
+        "fit loans.csv --target repaid --categorical zip --out loans.nc",
+    )
+)
+@with_flags(*FILE_FLAGS, *COLUMN_FLAGS)
+@politely()
+def fit(
+    file: File,
+    target: Target,
+    out: Annotated[Path, Option(metavar="MODEL.nc", help="Where to save the model.")],
+    method: Annotated[
+        Literal["point", "posterior", "calibrated"],
+        Option(metavar="NAME", help="The classifier: point, posterior or calibrated."),
+    ] = "calibrated",
+    spec: Spec = None,
+    seed: Annotated[
+        int | None,
+        Option(min=0, metavar="N", help="Seeds the draws: by default as in SPEC.toml, or 0."),
+    ] = None,
+    *,
+    reading: Reading,
+) -> None:
+    """Fit a classifier to a file, and save it."""
+    from bayesnb.cli import training
+
+    training.run_fit(file, target, out, method, spec, seed, reading)
+
+
+@app.command(
+    epilog=_examples(
+        "predict birds.nc new.csv",
+        "predict birds.nc new.csv --keep id --out predictions.csv",
+        "predict sms.nc inbox.csv.gz --no-intervals --out scores.parquet",
+    )
+)
+@with_flags(*FILE_FLAGS)
+@politely()
+def predict(
+    model: Saved,
+    file: File,
+    out: Annotated[
+        Path | None,
+        Option(
+            metavar="FILE", help="A .csv, .tsv, .gz or .parquet file, in place of standard output."
+        ),
+    ] = None,
+    keep: Annotated[
+        list[str] | None, Option(metavar="COLS", help="Columns to copy to the output, such as ids.")
+    ] = None,
+    ci_prob: Annotated[float, Option(metavar="P", help="The probability of each interval.")] = 0.9,
+    no_intervals: Annotated[
+        bool, Option("--no-intervals", metavar="", help="Leave the intervals out, which is faster.")
+    ] = False,
+    *,
+    reading: Reading,
+) -> None:
+    """Write each row's predicted class and probabilities, with intervals if the model has them."""
+    from bayesnb.cli import predicting
+
+    predicting.run_predict(model, file, out, keep or [], None if no_intervals else ci_prob, reading)
+
+
+@app.command(epilog=_examples("show birds.nc", "show birds.nc --summary > posterior.csv"))
+@politely()
+def show(
+    model: Saved,
+    summary: Annotated[
+        bool,
+        Option(
+            "--summary", metavar="", help="Print only the posterior of every parameter, as CSV."
+        ),
+    ] = False,
+) -> None:
+    """Describe a saved model: its classes, and each column's family and prior."""
+    from bayesnb.cli import showing
+
+    showing.run_show(model, summary)
+
+
+@app.command(
+    epilog=_examples(
+        "evaluate predictions.csv --target species",
+        "evaluate days.csv --target sky --positive rain --proba ours,theirs",
+    )
+)
+@with_flags(*FILE_FLAGS)
+@politely()
+def evaluate(
+    file: File,
+    target: Target,
+    proba: Annotated[
+        list[str] | None, Option(metavar="COLS", help="The columns of probabilities.")
+    ] = None,
+    positive: Annotated[
+        str | None,
+        Option(metavar="LABEL", help="The class that a lone column is the probability of."),
+    ] = None,
+    out: Report = None,
+    json: Json = False,
+    *,
+    reading: Reading,
+) -> None:
+    """Judge the calibration of anyone's predicted probabilities.
+
+    The file holds the labels, and a column p_<label> for each class.
+    With two classes, one column for each model will do.
+    """
+    from bayesnb.cli import studying
+
+    studying.run_evaluate(file, target, proba or [], positive, out, json, reading)

@@ -1,0 +1,83 @@
+"""Results out: checks on where they go, and tables that are written piece by piece."""
+
+import gzip
+import os
+import re
+import sys
+from collections.abc import Iterable
+from contextlib import ExitStack, nullcontext, suppress
+from pathlib import Path
+from typing import IO, Any
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from bayesnb.atomic import replacing
+
+# A signed number and a lone sign are harmless.
+_FORMULA = re.compile(r"[\t\r]|\s*[=@]|\s*[-+](?![\d.,]*([eE][-+]?\d+)?%?\Z)")
+
+
+def check_output(out: Path, *inputs: str | Path | None) -> None:
+    """Refuse, before any work, an output that cannot be written or that is one of the inputs."""
+    if str(out) == "-":
+        raise ValueError("--out takes the name of a file here, not '-'")
+    if out.is_dir():
+        raise ValueError(f"--out {out} is a folder; name a file")
+    if not (folder := out.resolve().parent).is_dir():
+        raise ValueError(f"--out {out}: create the folder {folder} first")
+    if (out.is_file() or not out.exists()) and not os.access(folder, os.W_OK):
+        raise ValueError(f"cannot write {out}: its folder is read-only; give another --out")
+    for source in filter(None, inputs):
+        with suppress(OSError):  # a missing input is reported where it is read
+            status = os.fstat(sys.stdin.fileno()) if source == "-" else Path(source).stat()
+            if out.is_file() and os.path.samestat(out.stat(), status):
+                raise ValueError(f"--out {out} would overwrite an input; choose another name")
+
+
+def defused(cell: Any) -> Any:
+    """Put an apostrophe before text that a spreadsheet would run as a formula.
+
+    >>> [defused(cell) for cell in ["=1+1", "-1.5", "+"]]
+    ["'=1+1", '-1.5', '+']
+    """
+    return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell
+
+
+def write_table(pieces: Iterable[pd.DataFrame], out: Path | None) -> None:
+    """Write to standard output, or atomically to a file in the format that its name says."""
+    if out is None:
+        _write_text(pieces, sys.stdout.buffer, ",")
+        return
+    suffix = Path(out.name.lower().removesuffix(".gz")).suffix
+    if suffix in (".xlsx", ".xls", ".arff", ".json"):
+        raise ValueError(f"--out cannot write {suffix}; use .csv, .tsv or .parquet")
+    with ExitStack() as stack:
+        device = out.exists() and not out.is_file()
+        path = stack.enter_context(nullcontext(out) if device else replacing(out))
+        stream: Any = stack.enter_context(path.open("wb"))
+        if out.suffix.lower() == ".gz":
+            stream = stack.enter_context(gzip.GzipFile(out.stem, "wb", 6, stream))
+        if suffix == ".parquet":
+            _write_parquet(pieces, stream)
+        else:
+            _write_text(pieces, stream, "\t" if suffix == ".tsv" else ",")
+
+
+def _write_text(pieces: Iterable[pd.DataFrame], stream: IO[bytes], sep: str) -> None:
+    for number, piece in enumerate(pieces):
+        words = piece.select_dtypes(exclude=["number", "bool"])
+        piece[words.columns] = words.astype(object).map(defused)
+        header = number == 0 and list(map(defused, piece.columns))
+        text = piece.to_csv(sep=sep, index=False, header=header, lineterminator="\n")
+        stream.write(text.encode())
+
+
+def _write_parquet(pieces: Iterable[pd.DataFrame], stream: IO[bytes]) -> None:
+    with ExitStack() as stack:
+        writer = None
+        for piece in pieces:
+            table = pa.Table.from_pandas(piece, preserve_index=False).replace_schema_metadata()
+            writer = writer or stack.enter_context(pq.ParquetWriter(stream, table.schema))
+            writer.write_table(table)

@@ -1,0 +1,90 @@
+"""How a command behaves on standard error: accounts, notices, progress, and the way it ends."""
+
+import os
+import re
+import sys
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import typer
+
+from bayesnb.notices import Notice
+
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+_IN_FLAGS = {"give it a family in features=": "give it to --numeric, --categorical or --text"}
+
+
+def printable(text: str) -> str:
+    """Spell out control characters, so that a cell cannot give orders to the terminal."""
+    return _CONTROL.sub(lambda found: repr(found[0])[1:-1], text)
+
+
+def say(text: str) -> None:
+    """Print to standard error, which leaves standard output to the result."""
+    print(printable(text), file=sys.stderr)
+
+
+def say_account(file: str, lines: list[str]) -> None:
+    """Print how a file was read."""
+    say(f"Read {'standard input' if file == '-' else file}: " + "\n  ".join(lines))
+
+
+def _say_warning(message: Any, category: type[Warning], *_: Any) -> None:
+    text = str(message)
+    for python, flags in _IN_FLAGS.items():
+        text = text.replace(python, flags)
+    say(f"{'note' if issubclass(category, Notice) else 'warning'}: {text}")
+
+
+@contextmanager
+def holding_notices() -> Iterator[None]:
+    """Print each notice once, after the block has succeeded, so that an error stands alone."""
+    with warnings.catch_warnings(record=True) as caught:
+        yield
+    for message, category in dict.fromkeys((str(w.message), w.category) for w in caught):
+        _say_warning(message, category)
+
+
+@contextmanager
+def working(task: str, shown: bool = True) -> Iterator[Callable[[str], None]]:
+    """Show a bar and the time spent, on a terminal only. Yields a function that renames `task`."""
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
+
+    columns = TextColumn("{task.description}", markup=False), BarColumn(), TimeElapsedColumn()
+    if not (shown and sys.stderr.isatty()):
+        yield lambda _: None
+        return
+    with Progress(
+        *columns, console=Console(stderr=True), transient=True, redirect_stdout=False
+    ) as bar:
+        number = bar.add_task(task, total=None)
+        yield lambda text: bar.update(number, description=text)
+
+
+@contextmanager
+def politely() -> Iterator[None]:
+    """End with one line for anything that the user can mend, and with none for a closed pipe."""
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("always", Notice)
+            warnings.showwarning = _say_warning  # type: ignore[assignment]
+            yield
+        sys.stdout.flush()
+    except BrokenPipeError:
+        # Python flushes once more as it exits, and would complain.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        raise typer.Exit(141) from None
+    except (ValueError, OSError, MemoryError) as error:
+        say(f"error: {' '.join(_cause(error).splitlines())}")
+        raise typer.Exit(1) from None
+
+
+def _cause(error: Exception) -> str:
+    if isinstance(error, MemoryError):
+        return "out of memory; use fewer rows or columns, or the point method"
+    if isinstance(error, OSError) and error.strerror:
+        return f"{error.filename}: {error.strerror}" if error.filename else error.strerror
+    return str(error)

@@ -1,0 +1,99 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.metrics import log_loss
+
+import bayesnb as bnb
+
+
+def test_the_json_of_a_study_is_that_of_the_library(run, birds):
+    flags = "--method point --method posterior --cv 3 --seed 4 --groups zone --ignore id --json"
+    birds = birds.assign(zone=np.arange(60) // 6)
+    birds.to_csv("birds.csv", index=False)
+    found = json.loads(run(f"study birds.csv --target species {flags}").stdout)
+    expected = bnb.study(
+        birds[["mass", "island"]],
+        birds.species,
+        models=["point", "posterior"],
+        cv=3,
+        groups=birds.zone,
+        random_state=4,
+    )
+    assert found["rows"] == 60
+    for name, loss in expected.table["log_loss"].items():
+        assert found["models"][name]["log_loss"] == pytest.approx(loss)
+    assert not list(Path().glob("*.html"))
+
+
+def test_without_a_file_it_studies_the_bundled_data(run):
+    result = run("study --method point")
+    assert "overconfident" in result.stdout
+    assert "log loss" in result.stdout
+    assert "malignant" in Path("bayesnb-study.html").read_text(encoding="utf-8")
+
+
+RNG = np.random.default_rng(0)
+P2, P3 = RNG.dirichlet([1, 1], 50), RNG.dirichlet([1, 1, 1], 50)
+K2, K3 = np.arange(50) % 2, np.arange(50) % 3
+WET, ABC = np.array(["dry", "wet"])[K2], np.array(["a", "b", "c"])[K3]
+TWO, THREE, FLIPPED = log_loss(K2, P2), log_loss(K3, P3), log_loss(1 - K2, P2)
+
+
+def columns(names, proba):
+    return dict(zip(names.split(), proba.T, strict=True))
+
+
+@pytest.mark.parametrize(
+    ("y", "content", "flags", "losses"),
+    [
+        (K2, {"row": range(50), "guess": K2, "score": P2[:, 1]}, "", {"score": TWO}),
+        (K2, {"m_0": P2[:, 1], "m_1": P2[:, 1]}, "", {"m_0": TWO, "m_1": TWO}),
+        (K2, columns("ours theirs", P2), "--positive 1", {"ours": FLIPPED, "theirs": TWO}),
+        (K2, columns("ours theirs", P2), "--proba theirs", {"theirs": TWO}),
+        (K2, columns("p_1 p_0", P2[:, ::-1]), "", {"model": TWO}),
+        (K2 * 2 - 1, columns("p_-1 p_1", P2), "", {"model": TWO}),
+        (WET, {"p_dry": P2[:, 0]}, "", {"p_dry": TWO}),
+        (WET, {"p": P2[:, 0]}, "--positive Dry", {"p": TWO}),
+        (ABC, columns("P(c) P(b) P(a)", P3[:, ::-1]), "", {"model": THREE}),
+        (ABC, columns("a b c", P3), "", {"model": THREE}),
+        (ABC, columns("x y z", P3[:, ::-1]), "--proba z,y,x", {"model": THREE}),
+        (ABC, columns("u_a u_b u_c v_a v_b v_c", np.c_[P3, P3]), "", {"u": THREE, "v": THREE}),
+        (K2, columns("p_0 p_1 p_2", P3), "", {"model": log_loss(K2, P3, labels=[0, 1, 2])}),
+    ],
+)
+def test_probabilities_meet_their_classes(run, y, content, flags, losses):
+    file = pd.DataFrame({"truth": y, **content}).to_csv(index=False)
+    found = json.loads(run(f"evaluate - --target truth --json {flags}", file).stdout)["models"]
+    assert {name: scores["log_loss"] for name, scores in found.items()} == pytest.approx(losses)
+
+
+def test_a_guess_at_the_positive_class_is_said(run):
+    file = pd.DataFrame({"truth": WET, "score": P2[:, 1]}).to_csv(index=False)
+    assert "taken to be of 'wet'; --positive" in run("evaluate - --target 1 --json", file).stderr
+
+
+def test_the_output_of_predict_can_be_evaluated(run, birds):
+    run("fit birds.csv --target species --out m.nc --method posterior")
+    run("predict m.nc birds.csv --keep species,mass --out p.csv")
+    loss = log_loss(birds.species, bnb.load("m.nc").predict_proba(birds))
+    assert f"{loss:.3f}" in run("evaluate p.csv --target species --out r.html").stdout
+    assert "p.csv" in Path("r.html").read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        ("y,p\n" + "0,0.2\n1,0.7\n" * 5 + "1,1.2\n", "column 'p' has 1.2 on line 12"),
+        ("y,p\n0,0.2\n1,\n1,0.7\n", "column 'p' has no number on line 3"),
+        ("y,p_a,p_b\na,0.2,0.8\nb,0.7,0.7\n", "sum to 1.4 on line 3"),
+        ("y,p\na,0.2\nb,0.7\nc,0.1\n", "3 classes need a column of probabilities each"),
+        ("y,n\n0,20\n1,70\n", "no column holds probabilities"),
+        ("y,p\n1,0.2\n1,0.7\n", "only one class"),
+    ],
+)
+def test_bad_probabilities_are_refused(refusal, content, cause):
+    Path("p.csv").write_text(content)
+    assert cause in refusal("evaluate p.csv --target y")
