@@ -105,9 +105,12 @@ def _association(columns: Design) -> np.ndarray:
         # Bergsma's correction (2013): independent columns give 0 on average, and copies give 1.
         chance = np.outer(freedom, freedom)
         ceiling = (rows - 1) * np.minimum.outer(freedom, freedom) - chance
-        excess += np.where(ceiling > 0, (rows - 1) * phi_squared - chance, 0)
-        most += ceiling.clip(min=0)
-    association = np.sqrt((excess / most.clip(min=1)).clip(0, 1))
+        # Two words that a class used once, in the same row, must not outweigh the other classes.
+        spread = np.sqrt(variance * varies @ owner)
+        weight = np.outer(spread, spread) * (ceiling > 0)
+        excess += weight * ((rows - 1) * phi_squared - chance)
+        most += weight * ceiling
+    association = np.sqrt((excess / most.clip(min=1e-12)).clip(0, 1))
     np.fill_diagonal(association, 1)
     return association
 

@@ -20,8 +20,8 @@ _COLUMNS = ["column", "family", "distance", "by_chance", "worst_class", "pvalue"
 def family_fit(model: Any, X: Any, y: Any, *, random_state: Any = 0) -> pd.DataFrame:
     """Compare each column, class by class, with what the fitted model simulates for it.
 
-    A skewed, lumpy or heavy-tailed column that is modelled as Gaussian comes out on top; `Histogram`
-    or `StudentT` may suit it. Words and multinomial counts are not checked.
+    A skewed, lumpy or heavy-tailed column that is modelled as Gaussian comes out on top;
+    `Histogram` or `StudentT` may suit it. Words and multinomial counts are not checked.
 
     Parameters
     ----------

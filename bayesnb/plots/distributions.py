@@ -89,11 +89,13 @@ def densities(
             ax.fill_between(points, lower[:, k], upper[:, k], color=colour, alpha=0.35, linewidth=0)
             ax.plot(points, mean[:, k], color=colour)
     if discrete:
-        names = [printable(f"{v:.3g}" if isinstance(v, float) else v, 14) for v in points]
+        names = [
+            printable(f"{float(f'{v:.3g}'):g}" if isinstance(v, float) else v, 18) for v in points
+        ]
         slant: dict[str, Any] = {"rotation": 35, "ha": "right", "rotation_mode": "anchor"}
         ax.set_xticks(range(len(names)), names, **(slant if len("".join(names)) > 28 else {}))
         percent(ax.yaxis)
-    ax.set_ylim(0, 1.15 * ax.get_ylim()[1] if not discrete else None)
+    ax.set_ylim(0, 1.2 * ax.get_ylim()[1])
     ax.set(xlabel=printable(column, 40), ylabel="Probability" if discrete else "Density")
     ax.set_title(f"{printable(column)} in each class")
     return ax

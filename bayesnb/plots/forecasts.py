@@ -108,7 +108,7 @@ def abstention(
     kept = (1 - abstained) * answered[-1]
 
     ax = axes(ax, (6.4, 3.8))
-    ax.plot(abstained, np.interp(kept, answered, right) / kept, **{"linewidth": 2} | line)
+    ax.plot(abstained, np.interp(kept, answered, right) / kept, **line)
     ax.set(xlabel="Share of rows abstained on", ylabel="Accuracy on the rest", xlim=(0, 0.8))
     ax.set_title("Accuracy without the least confident rows")
     percent(ax.xaxis, ax.yaxis)

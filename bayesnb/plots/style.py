@@ -18,7 +18,7 @@ def colours(count: int) -> list[Any]:
     return [mpl.colormaps["viridis"](0.92 * k / (count - 1)) for k in range(count)]
 
 
-def axes(ax: Axes | None, size: tuple[float, float]) -> Axes:
+def axes(ax: Axes | None, size: tuple[float, float] | None = None) -> Axes:
     """The user's axes or new ones, with a light frame."""
     if ax is None:
         # Importing pyplot picks a back end, which the report has no need of.
@@ -35,9 +35,9 @@ def percent(*scales: Any) -> None:
 
 
 def printable(name: Any, width: int = 28) -> str:
-    """A column or label, cut to `width`, and never read as mathematics."""
+    """A column or label, cut to `width` but keeping its end, and never read as mathematics."""
     text = " ".join(str(name).split())
-    text = text if len(text) <= width else text[: width - 1] + "…"
+    text = text if len(text) <= width else f"{text[: width - 8]}…{text[-7:]}"
     return text.replace("$", r"\$")
 
 

@@ -12,6 +12,8 @@ from sklearn.base import clone
 
 from bayesnb import plots
 from bayesnb.classifiers.base import Classifier
+from bayesnb.classifiers.calibrated import CalibratedNaiveBayes
+from bayesnb.classifiers.point import NaiveBayes
 from bayesnb.classifiers.posterior import BayesianNaiveBayes
 from bayesnb.diagnostics import family_fit
 from bayesnb.diagnostics.association import dependence_of
@@ -19,7 +21,7 @@ from bayesnb.diagnostics.columns import Design, design
 from bayesnb.diagnostics.shapes import column_blocks
 from bayesnb.inference.draws import posterior_groups, summarise
 from bayesnb.notices import Notice
-from bayesnb.plots.style import BLUE, GREY, axes, printable
+from bayesnb.plots.style import BLUE, axes, printable
 from bayesnb.studies.figures import Picture, picture
 from bayesnb.studies.models import Subject
 
@@ -43,13 +45,15 @@ def sections(subject: Subject) -> list[Section]:
     if not ours:
         return []
     posterior = next((model for model in ours if isinstance(model, BayesianNaiveBayes)), None)
+    calibrated = next((model for model in ours if isinstance(model, CalibratedNaiveBayes)), None)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", Notice)  # the folds have given them
-        plain = _fitted(posterior or ours[0], subject)
+        plain = _fitted(posterior or NaiveBayes(ours[0].features), subject)
         columns = design(subject.table, subject.y, plain.features, 500)
         found = [
             _dependence(columns),
             _shapes(plain, subject),
+            calibrated and _weights(_fitted(calibrated, subject).weights_),
             posterior and _parameters(plain, subject, columns),
         ]
     return [section for section in found if section]
@@ -79,7 +83,7 @@ def _dependence(columns: Design) -> Section | None:
         )
     side = min(5.6, 3.2 + 0.2 * len(columns.names))
     return Section(
-        "Evidence counted more than once",
+        "Dependence between columns",
         [f"Naive Bayes treats columns as independent within each class. {finding}"],
         picture(partial(plots.dependence, found), (side + 0.8, side)),
         found.pairs.head(10).astype({"first": str, "second": str}),
@@ -108,7 +112,38 @@ def _shapes(model: Any, subject: Subject) -> Section | None:
         "The shape of each column",
         [finding, note] if len(poor) else [finding],
         table=table if len(poor) else None,
-        panels=[_panel(model, subject, name) for name in poor.index[:3]],
+        panels=[
+            _panel(model, subject, name, [worst] if len(model.classes_) > 3 else None)
+            for name, worst in poor["worst_class"].head(3).items()
+        ],
+    )
+
+
+def _weights(weights: pd.Series) -> Section | None:
+    if weights.empty:
+        return None
+    ranked = weights.sort_values(ascending=False, kind="stable")
+    shown = ranked.head(max(min((ranked > 0).sum(), 20), 5))
+
+    def draw(ax: Axes) -> None:
+        bars = axes(ax).barh(range(len(shown)), shown, color=BLUE)
+        ax.bar_label(bars, fmt="{:.2f}", padding=3, fontsize="small")
+        ax.set_yticks(range(len(shown)), [printable(term, 52) for term in shown.index])
+        ax.margins(x=0.1, y=0.02)
+        ax.invert_yaxis()
+        ax.set(xlabel="Weight", title=f"The {len(shown)} largest of {len(ranked):,} weights")
+
+    paragraph = (
+        "Plain Naive Bayes gives each column's evidence a weight of 1. The calibrated classifier "
+        "learns the weights, for the columns and for other views of them that it adds. "
+        f"Of these {len(ranked):,} terms, {(ranked == 0).sum():,} got a weight of 0: a term that "
+        "is useless does, and so may one that repeats what the others say."
+    )
+    return Section(
+        "How far each term is trusted",
+        [paragraph],
+        picture(draw, (7.4, 1 + 0.21 * len(shown))),
+        details={"The weights, largest first": ranked.head(_LONGEST_TABLE).reset_index()},
     )
 
 
@@ -154,8 +189,8 @@ def _summary(model: Any, shown: list[Any]) -> pd.DataFrame:
     return table.head(_LONGEST_TABLE).reset_index(names="parameter")
 
 
-def _panel(model: Any, subject: Subject, column: Any) -> Picture:
-    draw = partial(plots.densities, model, subject.table, subject.y, column)
+def _panel(model: Any, subject: Subject, column: Any, labels: Any = None) -> Picture:
+    draw = partial(plots.densities, model, subject.table, subject.y, column, labels=labels)
     return picture(draw, (3.6, 2.9), printable(column, 34))
 
 

@@ -14,7 +14,8 @@ Fold = tuple[np.ndarray, np.ndarray]
 
 def stratified(codes: np.ndarray, groups: Any, count: int, random_state: Any) -> list[Fold]:
     """Up to `count` shuffled folds: as many as the rows and the groups allow, perhaps none."""
-    count = min(count, np.bincount(codes).max(), len(codes if groups is None else set(groups)))
+    units = len(codes) if groups is None else len(np.unique(groups))
+    count = min(count, int(np.bincount(codes).max()), units)
     if count < 2:
         return []
     kind = StratifiedKFold if groups is None else StratifiedGroupKFold

@@ -13,6 +13,7 @@ from sklearn.utils import _safe_indexing
 
 from bayesnb.calibration.forecasts import check_forecasts
 from bayesnb.classifiers.base import Classifier
+from bayesnb.classifiers.calibrated import CalibratedNaiveBayes
 from bayesnb.classifiers.point import NaiveBayes
 from bayesnb.classifiers.posterior import BayesianNaiveBayes
 from bayesnb.inputs.labels import Labels, locate
@@ -85,7 +86,7 @@ def choose_models(
 
 
 def _built_in(spec: Mapping[str, Any]) -> dict[str, Any]:
-    known = [*BayesianNaiveBayes().get_params(), "dependence"]
+    known = CalibratedNaiveBayes().get_params()
     for key in spec:
         if key not in known:
             raise ValueError(f"spec has the unknown key {key!r}; {suggest(key, known)}")
@@ -96,6 +97,7 @@ def _built_in(spec: Mapping[str, Any]) -> dict[str, Any]:
     return {
         "point": point,
         "posterior": posterior,
+        "calibrated": CalibratedNaiveBayes.from_spec(spec),
         "recalibrated": Recalibrated(point, spec["random_state"]),
         "logistic": Logistic(spec.get("features"), spec["random_state"]),
     }

@@ -21,7 +21,7 @@ from bayesnb.inputs.table import SparseTable, Table, as_table
 from bayesnb.notices import Notice
 from bayesnb.studies.folds import Fold, stratified
 
-_PENALTIES = 10.0 ** np.arange(3, -3.5, -1)
+_PENALTIES = 4.0 ** np.arange(5, -6, -1)
 
 
 class Reference(ClassifierMixin, BaseEstimator):

@@ -1,7 +1,7 @@
 """Lay a study out as one offline page."""
 
 from functools import partial
-from importlib.metadata import version
+from itertools import cycle
 from numbers import Integral
 from typing import TYPE_CHECKING
 
@@ -10,10 +10,9 @@ import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from matplotlib.axes import Axes
 
-from bayesnb import plots
+from bayesnb import __version__, plots
 from bayesnb.calibration.forecasts import check_forecasts
 from bayesnb.plots.style import colours, printable
-from bayesnb.studies.causes import sections
 from bayesnb.studies.figures import picture
 from bayesnb.studies.verdict import diagnosis
 
@@ -32,11 +31,12 @@ def render(study: "Study", title: str | None) -> str:
     environment.filters |= {"fixed": "{:z.3f}".format, "figure": _figure}
     table = study.table
     palette = dict(zip(table.index, colours(len(table)), strict=True))
-    leader = table["log_loss"].idxmin()
 
     def abstention(ax: Axes) -> None:
-        for name, color in palette.items():
-            plots.abstention(**study._forecasts(name), label=printable(name), color=color, ax=ax)
+        # Dashes let a curve show through another that lies on top of it.
+        for (name, color), dashes in zip(palette.items(), cycle(["-", "--"])):
+            line = {"label": printable(name), "color": color, "linestyle": dashes}
+            plots.abstention(**study._forecasts(name), **line, ax=ax)
 
     reliability = [
         picture(
@@ -50,17 +50,17 @@ def render(study: "Study", title: str | None) -> str:
     parts["uncertainty"] = parts.eval("score - miscalibration + discrimination")
     return environment.get_template("report.html").render(
         title=title or "Calibration study",
-        version=version("bayesnb"),
+        version=__version__,
         study=study,
         facts=_facts(study),
         best=table.min().to_dict() | {"accuracy": table["accuracy"].max()},
-        gaps={n: study.compare(n, leader).loc["log_loss"] for n in table.index if n != leader},
+        gaps=study._gaps,
         diagnoses={name: diagnosis(study, name) for name in table.index},
         parts=parts.reset_index(),
         by_class=_by_class(study),
         reliability=reliability,
         abstention=picture(abstention, (7.4, 3.6)),
-        sections=[] if study._subject is None else sections(study._subject),
+        sections=study._causes,
     )
 
 

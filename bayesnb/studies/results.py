@@ -116,6 +116,19 @@ class Study:
         style = "width: 100%; height: 720px; border: 1px solid #ddd"
         return f'<iframe sandbox style="{style}" srcdoc="{escape(self.to_html())}"></iframe>'
 
+    @cached_property
+    def _gaps(self) -> dict[str, pd.Series]:
+        """How far each other model's log loss is behind the best, the nearest first."""
+        best, *others = self.table["log_loss"].sort_values(kind="stable").index
+        return {name: self.compare(name, best).loc["log_loss"] for name in others}
+
+    @cached_property
+    def _causes(self) -> list[Any]:
+        """Kept, because they refit the models, and a report is often shown and then saved."""
+        from bayesnb.studies.causes import sections
+
+        return [] if self._subject is None else sections(self._subject)
+
     @property
     def _names(self) -> list[str]:
         return self.predictions["model"].values.tolist()

@@ -3,7 +3,9 @@
 from typing import TYPE_CHECKING
 
 import numpy as np
+import pandas as pd
 
+from bayesnb.calibration import reliability
 from bayesnb.calibration.forecasts import check_forecasts
 
 if TYPE_CHECKING:
@@ -31,13 +33,16 @@ def diagnosis(study: "Study", name: str) -> str:
         return "overconfident"
     if scores["slope"] > 1.1 and confidence < scores["accuracy"]:
         return "underconfident"
-    return "miscalibrated"
+    curve = _curve(study, name)
+    gaps = np.abs(curve["observed"] - curve["predicted"])
+    close = 0.9 <= scores["slope"] <= 1.1 and np.average(gaps, weights=curve["count"]) < 0.03
+    return "nearly calibrated" if close else "miscalibrated"
 
 
 def _ranking(study: "Study") -> str:
     losses = study.table["log_loss"].sort_values(kind="stable")
     best, *others = losses.index
-    close = [n for n in others if study.compare(best, n).loc["log_loss", "prob_lower"] < 0.95]
+    close = [name for name, gap in study._gaps.items() if gap["prob_lower"] > _SIGNIFICANCE]
     opening = f"The best probabilities came from '{best}', with a log loss of {losses[best]:.3f}"
     if close:
         names = " and ".join(f"'{name}' ({losses[name]:.3f})" for name in close)
@@ -48,6 +53,8 @@ def _ranking(study: "Study") -> str:
 def _calibration(study: "Study", name: str) -> str:
     found = diagnosis(study, name)
     finding = "shows no sign of miscalibration" if found == "consistent" else f"is {found}"
+    if found == "miscalibrated":
+        return f"'{name}' {finding}: {_worst_bin(study, name)}."
     (event,) = check_forecasts(**study._forecasts(name)).events("confidence")
     enough = min(max(20, len(event.proba) / 10), len(event.proba))
     # An underconfident model's fault shows in its doubtful rows, not in its sure ones.
@@ -62,6 +69,19 @@ def _calibration(study: "Study", name: str) -> str:
             )
     said, right = (_percent(np.average(v, weights=event.weights)) for v in event[:2])
     return f"'{name}' {finding}: it was {said} sure on average, and right {right} of the time."
+
+
+def _worst_bin(study: "Study", name: str) -> str:
+    curve, labels = _curve(study, name), study.predictions["label"].values.tolist()
+    worst = curve.loc[((curve["observed"] - curve["predicted"]) ** 2 * curve["count"]).idxmax()]
+    said, happened = _percent(worst["predicted"]), _percent(worst["observed"])
+    if len(labels) == 2:
+        return f"when it gave {labels[1]!r} about {said}, that was so {happened} of the time"
+    return f"when it said about {said}, it was right {happened} of the time"
+
+
+def _curve(study: "Study", name: str) -> pd.DataFrame:
+    return reliability(**study._forecasts(name)).to_dataframe().dropna()
 
 
 def _caveats(study: "Study") -> list[str]:
@@ -84,4 +104,4 @@ def _percent(share: float) -> str:
     """A percentage that rounding never turns into a certainty."""
     if 0.9995 <= share < 1:
         return "over 99.9%"
-    return f"{share:.1%}" if 0.95 <= share < 1 else f"{share:.0%}"
+    return f"{share:.1%}" if 0.95 <= share < 1 or 0 < share < 0.05 else f"{share:.0%}"
