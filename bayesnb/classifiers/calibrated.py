@@ -14,12 +14,16 @@ from sklearn.base import clone
 from bayesnb.classifiers.posterior import labelled_rows
 from bayesnb.classifiers.uncertain import Uncertain
 from bayesnb.inference import bridge, sampling
+from bayesnb.inference.class_prior import ClassPrior
 from bayesnb.inference.model import Model, softmax
 from bayesnb.inference.rows import Rows
 from bayesnb.inference.specification import Features, Specification, Tally
 from bayesnb.inference.weights import posterior
+from bayesnb.inference.weights.coding import View
 from bayesnb.inference.weights.fitting import regression_on, weigh
+from bayesnb.inference.weights.held_out import HeldOut
 from bayesnb.inference.weights.model import WeightedModel
+from bayesnb.inference.weights.terms import fitted_blocks
 from bayesnb.inputs.table import Table
 from bayesnb.limits import require_room
 
@@ -104,7 +108,9 @@ class CalibratedNaiveBayes(Uncertain):
     def _fit(self, specification: Specification, tally: Tally, rows: Rows) -> Model:
         if not isinstance(self.dependence, bool | np.bool_):
             raise ValueError(f"dependence is {self.dependence!r}; make it True or False")
-        base = Model.exact(specification, tally, self.class_prior, self._chains())
+        chains, blocks = self._chains(), fitted_blocks(specification.groups, tally.statistics)
+        prior = ClassPrior.resolve(self.class_prior, tally.classes, tally.count, default=1)
+        base = Model(specification, tally.classes, tally.count, prior, blocks, chains)
         base = sampling.sample_blocks(base, rows, False, self.sample_kwargs)
         model, regression = weigh(base, rows, self.dependence)
         if self.inference == "nuts" and regression.kinds:
@@ -135,7 +141,7 @@ class CalibratedNaiveBayes(Uncertain):
         if not 0 < coverage < 1:
             raise ValueError(f"coverage is {coverage!r}; give a share between 0 and 1, such as 0.9")
         model = self._model
-        threshold = model.held_out.threshold(model.class_prior, coverage)
+        threshold = cast(HeldOut, model.held_out).threshold(model.class_prior, coverage)
         return self._map(partial(_sets, model, threshold), X, len(model.classes))
 
     def to_pymc(self, X: Any, y: Any, sample_weight: Any = None) -> "pm.Model":
@@ -153,9 +159,8 @@ class CalibratedNaiveBayes(Uncertain):
         size = len(table) * len(model.weighted_terms) * len(model.classes)
         require_room(size, f"the evidence of {len(table):,} rows", "pass fewer, and new, rows")
         training = np.allclose(labels.count, model.count)
-        regression = regression_on(
-            model, model.coding, model.sources, table, labels, labels.weights, training
-        )
+        view = View(model.coding, table)
+        regression = regression_on(model, view, labels, labels.weights, model.sources, training)
         return posterior.pymc_model(model, regression)
 
     def with_posterior(self, idata: Any) -> Self:

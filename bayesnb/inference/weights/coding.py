@@ -1,7 +1,7 @@
 """The derived columns that added terms are built on: bins, levels, normal scores and lengths."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Self
 
@@ -10,6 +10,7 @@ from scipy.special import ndtri
 
 from bayesnb.families import Categorical, Histogram
 from bayesnb.families.histogram import quantile_edges
+from bayesnb.inference.blocks import Block
 from bayesnb.inference.specification import Group
 from bayesnb.inference.weights import cuts
 from bayesnb.inputs.labels import Labels
@@ -117,6 +118,21 @@ class View:
 
     coding: Coding
     table: Table
+    _encoded: dict[int, Any] = field(default_factory=dict)
+
+    def encoded(self, block: Block) -> Any:
+        """The block's data. Blocks over the same statistics share it, so text is split once."""
+        if id(block.stats) not in self._encoded:
+            self._encoded[id(block.stats)] = block.encode(self.table)
+        return self._encoded[id(block.stats)]
+
+    def usable(self, blocks: Sequence[Block]) -> np.ndarray:
+        """Whether each row has a cell that gives any of the `blocks` evidence."""
+        found = np.zeros(len(self.table), bool)
+        for block in blocks:
+            if not found.all():
+                found |= block.masked(block.log_density(self.encoded(block))).any(axis=(1, 2))
+        return found
 
     @cached_property
     def values(self) -> np.ndarray:

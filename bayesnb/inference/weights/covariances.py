@@ -12,12 +12,12 @@ from bayesnb.families.moments import Moments
 from bayesnb.families.scatter import Scatter
 from bayesnb.inference.blocks import ExactBlock, batches
 from bayesnb.inference.weights.coding import View, as_cells
-from bayesnb.inference.weights.regression import ALONE
+from bayesnb.inference.weights.prior import WHOLE_ROW, Kind
 from bayesnb.inference.weights.sources import (
     Sampler,
     Source,
+    block_evidence,
     block_sampler,
-    blocks_evidence,
     damped,
 )
 from bayesnb.inputs.labels import Labels
@@ -31,6 +31,7 @@ _SHAPES = {
 }
 _MOST_NUMBERS = 2**22  # in the covariances of all classes
 _RIDGE = 0.05
+_KNEE = 16.0  # later than for one column, as this evidence is for a whole row
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,8 +68,8 @@ class Covariances(Source):
         return [f"{self.scale} of all numbers, {shape}" for shape in self.shapes]
 
     @property
-    def kinds(self) -> list[str]:
-        return [ALONE] * len(self.shapes)
+    def kinds(self) -> list[Kind]:
+        return [WHOLE_ROW] * len(self.shapes)
 
     @cached_property
     def _blocks(self) -> list[ExactBlock]:
@@ -86,7 +87,8 @@ class Covariances(Source):
 
     def evidence(self, view: View, y: Labels | None = None) -> np.ndarray:
         cells, present = self._cells(view)
-        return damped(blocks_evidence(self._blocks, cells, y) * present[:, None, None])
+        evidence = [block_evidence(block, block.encode(cells), y) for block in self._blocks]
+        return damped(np.hstack(evidence) * present[:, None, None], _KNEE)
 
     def sampler(self, draws: int, seed: list[int]) -> Sampler:
         # One seed, because all of the blocks learn from the same rows.
@@ -95,7 +97,7 @@ class Covariances(Source):
     def _under(self, samplers: Sequence[Callable], view: View) -> np.ndarray:
         cells, present = self._cells(view)
         return damped(
-            np.hstack([drawn(cells) for drawn in samplers]) * present[:, None, None, None]
+            np.hstack([drawn(cells) for drawn in samplers]) * present[:, None, None, None], _KNEE
         )
 
     def statistics(self, view: View, y: Labels) -> Scatter:

@@ -6,6 +6,7 @@ import numpy as np
 from scipy.special import gammaln
 
 _MOST_CUTS = 8
+_SCEPTICISM = 3.0  # log prior odds against a cut, which leave-one-out evidence cannot undo
 
 
 def equal_shares(count: np.ndarray, bins: int) -> np.ndarray:
@@ -29,8 +30,8 @@ def commonest(count: np.ndarray, levels: int) -> np.ndarray:
 def class_changes(count: np.ndarray) -> np.ndarray:
     """Runs between the places where the mix of classes changes; two halves if it nowhere does.
 
-    The best cut is made while its Dirichlet-multinomial Bayes factor exceeds the number of places
-    that were tried.
+    The best cut is made while its Dirichlet-multinomial Bayes factor, divided among the places
+    that were tried, overcomes the prior odds.
     """
     below = np.pad(np.cumsum(count.T, axis=0), [(1, 0), (0, 0)])
     alpha = max(2, len(count) / 2) * (below[-1] + 0.5) / (below[-1] + 0.5).sum()
@@ -42,7 +43,9 @@ def class_changes(count: np.ndarray) -> np.ndarray:
     def offer(start: int, stop: int) -> None:
         if len(inner := below[start + 1 : stop]):
             apart = log_marginal(inner - below[start]) + log_marginal(below[stop] - inner)
-            gain = (apart - log_marginal(below[stop] - below[start]) - np.log(len(inner))).round(6)
+            gain = (
+                apart - log_marginal(below[stop] - below[start]) - np.log(len(inner)) - _SCEPTICISM
+            ).round(6)
             if gain.max() > 0:
                 heapq.heappush(offers, (-gain.max(), start, start + 1 + int(gain.argmax()), stop))
 

@@ -12,8 +12,8 @@ from bayesnb.inference.blocks import Block
 from bayesnb.inference.model import exact_block
 from bayesnb.inference.specification import Group
 from bayesnb.inference.weights.coding import View, length
-from bayesnb.inference.weights.regression import ALONE
-from bayesnb.inference.weights.sources import Sampler, Source, block_sampler, damped
+from bayesnb.inference.weights.prior import WHOLE_ROW, Kind
+from bayesnb.inference.weights.sources import Sampler, Source, block_evidence, block_sampler, damped
 from bayesnb.inputs.labels import Labels
 
 _ALPHAS = (0.05, 1.0)
@@ -47,12 +47,10 @@ class Documents(Source):
         single = cls(name, group, _ALPHAS, typical, words, block.stats, False)
         yield single
         family = block.family
-        unpaired = isinstance(family, Text) and (family.analyzer, family.ngram_range[1]) == (
-            "word",
-            1,
-        )
-        if pairs and unpaired and block.stats.count.size <= _MOST_COUNTS:
-            group = replace(group, family=replace(family, ngram_range=(2, 2)))  # type: ignore[type-var]
+        if not (pairs and isinstance(family, Text) and block.stats.count.size <= _MOST_COUNTS):
+            return
+        if family.analyzer == "word" and family.ngram_range == (1, 1):
+            group = replace(group, family=replace(family, ngram_range=(2, 2)))
             paired = replace(single, name=f"{name} word pairs", group=group, from_sample=True)
             if len((stats := paired.statistics(view, y)).words):
                 yield paired.refitted(stats)
@@ -62,8 +60,8 @@ class Documents(Source):
         return [f"{self.name}, alpha {a:g}, {power}" for a in self.alphas for power in _POWERS]
 
     @property
-    def kinds(self) -> list[str]:
-        return [ALONE] * len(self.terms)
+    def kinds(self) -> list[Kind]:
+        return [WHOLE_ROW] * len(self.terms)
 
     @cached_property
     def _blocks(self) -> list[Any]:
@@ -72,13 +70,7 @@ class Documents(Source):
         return [exact_block(group, self.stats) for group in groups]
 
     def evidence(self, view: View, y: Labels | None = None) -> np.ndarray:
-        data = self._blocks[0].encode(view.table)
-        evidence = [
-            block.log_density(data)
-            if y is None
-            else block.family.log_predictive_loo(block.prior, self.stats, data, y)
-            for block in self._blocks
-        ]
+        evidence = [block_evidence(block, view.encoded(block), y) for block in self._blocks]
         return self._scaled(evidence, view)
 
     def _scaled(self, by_alpha: list[np.ndarray], view: View) -> np.ndarray:

@@ -1,22 +1,30 @@
 """From a Bayesian model to a weighted one: sample, add terms, search, weigh, cross-fit."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
 from bayesnb.inference.blocks import batches
+from bayesnb.inference.class_prior import ClassPrior
 from bayesnb.inference.model import Model
 from bayesnb.inference.rows import Rows
 from bayesnb.inference.weights.coding import Coding, View
 from bayesnb.inference.weights.held_out import HeldOut
 from bayesnb.inference.weights.histograms import Cells, Histograms
-from bayesnb.inference.weights.model import Coefficients, WeightedModel, usable
+from bayesnb.inference.weights.model import Coefficients, WeightedModel
 from bayesnb.inference.weights.regression import Regression
-from bayesnb.inference.weights.sample import stratified_sample
+from bayesnb.inference.weights.sample import Sample, stratified_sample
 from bayesnb.inference.weights.search import ROUGH, search
 from bayesnb.inference.weights.sources import Source
-from bayesnb.inference.weights.terms import MOST_APART, added_sources, coding_for, own_sources
+from bayesnb.inference.weights.terms import (
+    MOST_APART,
+    added_sources,
+    coding_for,
+    fitted_blocks,
+    own_sources,
+)
 from bayesnb.inputs.labels import Labels
 from bayesnb.inputs.table import Table
 
@@ -27,50 +35,58 @@ _MOST_EVIDENCE = 2**25  # numbers
 def weigh(base: Model, rows: Rows, dependence: bool) -> tuple[WeightedModel, Regression]:
     """The model with Laplace's posterior for its weights, and the regression behind that."""
     sample = stratified_sample(base, rows, _sample_size(base))
+    model, regression = _fit(base, sample, dependence, None if sample.whole else rows)
+    at = model.coefficients.centre
+    if sample.whole:
+        logits_of = partial(_after_refitting, base, sample, dependence)
+    else:  # with this many rows, only the weights can overfit enough to matter
+        logits_of = partial(_after_reweighing, regression, at)
+    held_out = HeldOut.cross_fitted(sample.y, logits_of, base.seed(len(base.blocks), 4))
+    coefficients = Coefficients(at, regression.laplace_root(at))
+    return replace(model, coefficients=coefficients, held_out=held_out), regression
+
+
+def _fit(
+    base: Model, sample: Sample, dependence: bool, rows: Rows | None = None, tolerance: float = 1e-6
+) -> tuple[WeightedModel, Regression]:
+    """Terms and weights from the `sample`; their statistics from `rows`, if those are more."""
     own = own_sources(base, sample)
     coding = coding_for(own, sample)
     view = View(coding, sample.table)
     cells = Cells(list(coding.factors(base.specification.schema.names)), view, sample.y)
     sources = [*own, *added_sources(own, cells, view, sample.y, dependence)]
-    counts = sample.counts(base.count)
-    fixed = regression_on(base, coding, sources, sample.table, sample.y, counts)
-    regression, at = fixed, fixed.mode(tolerance=ROUGH)
-    refit = partial(_fold_fit, at, cells if dependence else None)
+    regress = partial(regression_on, base, view, sample.y, sample.counts(base.count))
+    regression, at = regress(sources), None
     if dependence:
-        regression, at, chosen = search(fixed, at, cells)
+        regression, at, chosen = search(regression, cells)
         sources += [Histograms.of(cells, chosen)] if chosen else []
-    if not sample.whole:
+    if rows is not None:
         sources = _on_all_rows(base, coding, sources, rows)
-        # Among this many rows, a choice of terms overfits too little to be worth repeating.
-        fixed = regression = regression_on(base, coding, sources, sample.table, sample.y, counts)
-        refit = partial(_fold_fit, at, None)
-    at = regression.mode(at)
-    held_out = HeldOut.cross_fitted(fixed, refit, base.seed(len(base.blocks), 4))
-
-    sources, kept = _pruned(sources, at, len(own))
-    regression, at = regression.only(kept), at[np.r_[kept, np.ones(len(base.classes), bool)]]
-    coefficients = Coefficients(at, regression.laplace_root(at))
-    model = WeightedModel(
-        **vars(base), coding=coding, sources=sources, coefficients=coefficients, held_out=held_out
-    )
-    return model, regression
+        regression = regress(sources)
+    at = regression.mode(at, tolerance)
+    remaining, kept = _pruned(sources, at, len(own))
+    coefficients = Coefficients(np.delete(at, np.flatnonzero(~kept)))
+    model = WeightedModel(**vars(base), coding=coding, sources=remaining, coefficients=coefficients)
+    return model, regression.only(kept)
 
 
 def regression_on(
     model: Model,
-    coding: Coding,
-    sources: Sequence[Source],
-    table: Table,
+    whole: View,
     y: Labels,
     counts: np.ndarray,
+    sources: Sequence[Source],
     leave_out: bool = True,
 ) -> Regression:
     """Of the labels on the evidence of `sources`. A row without evidence does not count."""
     kinds, classes = [kind for source in sources for kind in source.kinds], len(model.classes)
-    evidence, counts = np.empty((len(kinds), classes, len(table))), counts.copy()
-    for rows in batches(len(table), classes * sum(len(source.parts) for source in sources)):
-        view, left_out = View(coding, table.rows(rows)), y.rows(rows) if leave_out else None
-        counts[rows] *= usable(model, view.table)
+    evidence, counts = np.empty((len(kinds), classes, len(counts))), counts.copy()
+    for rows in batches(len(counts), classes * sum(len(source.parts) for source in sources)):
+        view, left_out = (
+            View(whole.coding, whole.table.rows(rows)),
+            y.rows(rows) if leave_out else None,
+        )
+        counts[rows] *= view.usable(model.blocks)
         if sources:
             by_source = [source.evidence(view, left_out) for source in sources]
             evidence[..., rows] = np.hstack(by_source).transpose(1, 2, 0)
@@ -85,11 +101,25 @@ def _sample_size(model: Model) -> int:
     return int(np.clip(_MOST_EVIDENCE // (terms * len(model.classes)), 500, MOST_ROWS))
 
 
-def _fold_fit(start: np.ndarray, cells: Cells | None, regression: Regression) -> np.ndarray:
-    if cells is None:
-        return regression.log_proba(regression.mode(start, ROUGH))
-    regression, at, _ = search(regression, start, cells)
-    return regression.log_proba(at)
+def _after_refitting(base: Model, sample: Sample, dependence: bool, out: np.ndarray) -> np.ndarray:
+    # Leave-one-out evidence will not do here: each row's is made of the other rows' labels.
+    rest = np.flatnonzero(~out)
+    table, y = sample.table.rows(rest), sample.y.rows(rest)
+    exact = fitted_blocks(base.specification.groups, base.specification.tally(table, y).statistics)
+    blocks = (
+        new if new.family.conjugate else old for new, old in zip(exact, base.blocks, strict=True)
+    )
+    smaller = replace(base, count=y.count, blocks=tuple(blocks))
+    model, _ = _fit(
+        smaller, Sample(table, y, sample.keys[rest], len(rest)), dependence, None, ROUGH
+    )
+    even = model.with_class_prior(ClassPrior(np.ones(len(base.classes))))
+    return even.logits(sample.table.rows(np.flatnonzero(out)))
+
+
+def _after_reweighing(regression: Regression, start: np.ndarray, out: np.ndarray) -> np.ndarray:
+    at = replace(regression, counts=regression.counts * ~out).mode(start, ROUGH)
+    return regression.log_proba(at).T[out] - regression.log_prior
 
 
 def _on_all_rows(model: Model, coding: Coding, sources: list[Source], rows: Rows) -> list[Source]:

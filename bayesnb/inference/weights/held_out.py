@@ -1,19 +1,19 @@
-"""Prediction sets, from probabilities whose weights and choice of terms never saw the label."""
+"""Prediction sets, from probabilities that were fitted without their own rows."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 
 from bayesnb.inference.class_prior import ClassPrior
 from bayesnb.inference.model import softmax
-from bayesnb.inference.weights.regression import Regression
 from bayesnb.inference.weights.sample import rank_in_class
+from bayesnb.inputs.labels import Labels
 from bayesnb.records import Record
 
 _FOLDS = 5
-_ENOUGH_ROWS = 750  # which fix a coverage of 0.9 to within about 0.01
+_ENOUGH_ROWS = 600  # which fix a coverage of 0.9 to within about 0.01
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,21 +26,17 @@ class HeldOut(Record):
 
     @classmethod
     def cross_fitted(
-        cls, regression: Regression, fit: Callable[[Regression], np.ndarray], seed: list[int]
+        cls, y: Labels, logits_of: Callable[[np.ndarray], np.ndarray], seed: list[int]
     ) -> Self:
-        """`fit` gives the log probabilities of all rows, from those that count."""
-        codes, rng = regression.codes, np.random.default_rng(seed)
-        first = rng.integers(_FOLDS, size=len(regression.log_prior))
-        folds = (rank_in_class(codes, rng.random(len(codes))) + first[codes]) % _FOLDS
-        logits, done = np.zeros((len(codes), len(first))), np.zeros(len(codes), bool)
-        for fold in np.unique(folds):
-            out = folds == fold
-            log_proba = fit(replace(regression, counts=regression.counts * ~out))
-            logits[out], done[out] = log_proba.T[out] - regression.log_prior, True
-            if done.sum() >= _ENOUGH_ROWS:
-                break
-        done &= regression.counts > 0
-        return cls(logits[done], codes[done], regression.counts[done])
+        """`logits_of` the rows in a mask must learn from the other rows alone."""
+        rng, classes = np.random.default_rng(seed), len(y.classes)
+        first = rng.integers(_FOLDS, size=classes)
+        folds = (rank_in_class(y.codes, rng.random(len(y.codes))) + first[y.codes]) % _FOLDS
+        logits, done = np.zeros((len(folds), classes)), np.zeros(len(folds), bool)
+        for out in (folds == fold for fold in np.unique(folds)):
+            if done.sum() < _ENOUGH_ROWS and not out.all():
+                logits[out], done[out] = logits_of(out), True
+        return cls(logits[done], y.codes[done], y.weights[done])
 
     def threshold(self, prior: ClassPrior, coverage: float) -> float:
         """The log probability that admits a class to a set, besides the most probable one.

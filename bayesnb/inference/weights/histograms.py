@@ -10,12 +10,14 @@ import numpy as np
 
 from bayesnb.families.discrete import LevelCounts, count_levels
 from bayesnb.inference.weights.coding import Factor, View
-from bayesnb.inference.weights.regression import SEARCHED
+from bayesnb.inference.weights.prior import Kind
 from bayesnb.inference.weights.sources import Sampler, Source, damped
 from bayesnb.inputs.labels import Labels
 
 Key = tuple[int, ...]
 """The factors that a histogram crosses, by their numbers. Its *parts* are the last and the rest."""
+
+JOINT = Kind(rate=3.0)
 
 _IMAGINARY_ROWS = 3.0  # in each cell
 _NOISE_POOL = 509
@@ -117,8 +119,11 @@ class Histograms(Source):
         return [name(key) + ", interaction" * only for key, only in self.chosen]
 
     @property
-    def kinds(self) -> list[str]:
-        return [SEARCHED if key[1:] else self.factors[key[0]].style for key, _ in self.chosen]
+    def kinds(self) -> list[Kind]:
+        return [
+            JOINT if key[1:] else JOINT._replace(pool=self.factors[key[0]].style)
+            for key, _ in self.chosen
+        ]
 
     def evidence(self, view: View, y: Labels | None = None) -> np.ndarray:
         cells = Cells(self.factors, view, y, self._counts)

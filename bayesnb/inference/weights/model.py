@@ -37,7 +37,7 @@ class WeightedModel(Model):
     coding: Coding
     sources: tuple[Source, ...]
     coefficients: Coefficients
-    held_out: HeldOut
+    held_out: HeldOut | None = None
 
     @property
     def terms(self) -> list[Any]:
@@ -71,7 +71,7 @@ class WeightedModel(Model):
         *weights, bias = self._weights
         parts = [np.tile(bias, (len(view.table), 1, 1))]
         parts += [source.explain(view, w) for source, w in zip(self.sources, weights, strict=True)]
-        explained = np.hstack(parts) * usable(self, view.table)[:, None, None]
+        explained = np.hstack(parts) * view.usable(self.blocks)[:, None, None]
         explained[:, 0] += self.class_prior.log
         return explained
 
@@ -87,7 +87,8 @@ class WeightedModel(Model):
     def logits_by_draw(self, draws: int) -> Callable[[Table], np.ndarray]:
         """The doubt in the weights, plus that in the parameters at the central weights.
 
-        Parameter draws are costly, so a few serve in turn, each with both signs of its departure
+        A term's variance counts `weight` times, not its square: copies of a column err together,
+        though they are drawn apart. Parameter draws are costly, so a few serve in turn, each with both signs of its departure
         from their mean.
         """
         few = min(_PARAMETER_DRAWS, self.chains.draws)
@@ -114,19 +115,10 @@ class WeightedModel(Model):
             varied = np.zeros((rows, few, classes))
             for sampler, central in zip(samplers, self._weights, strict=False):
                 if central.any():
-                    varied += np.einsum("ntdk,t->ndk", sampler(view), central)
+                    varied += np.einsum("ntdk,t->ndk", sampler(view), np.sqrt(central.clip(0)))
             varied -= varied.mean(axis=1, keepdims=True)
             logits = weight @ np.hstack(evidence) + (bias + self.class_prior.log)
             logits += np.hstack([varied, -varied])[:, np.arange(len(bias)) % (2 * few)]
-            logits[~usable(self, view.table)] = without_evidence
+            logits[~view.usable(self.blocks)] = without_evidence
             pieces.append(logits)
         return np.concatenate(pieces)
-
-
-def usable(model: Model, table: Table) -> np.ndarray:
-    """Whether each row has a cell that gives any evidence."""
-    found = np.zeros(len(table), bool)
-    for block in model.blocks:
-        if not found.all():
-            found |= block.evidence(table).any(axis=(1, 2))
-    return found

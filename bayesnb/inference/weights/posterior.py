@@ -10,7 +10,8 @@ import xarray as xr
 from bayesnb.inference.draws import labelled, posterior_groups
 from bayesnb.inference.sampling import draws_of, run_nuts
 from bayesnb.inference.weights.model import Coefficients, WeightedModel
-from bayesnb.inference.weights.regression import BIAS_SD, Regression, weight_prior
+from bayesnb.inference.weights.prior import BIAS_SD, weight_prior
+from bayesnb.inference.weights.regression import Regression
 
 _MOST_DRAWN = 2**25  # numbers of one block in `idata_`
 

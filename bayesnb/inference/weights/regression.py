@@ -14,30 +14,10 @@ from scipy.linalg import block_diag, solve_triangular
 from scipy.optimize import nnls
 
 from bayesnb.inference.blocks import batches
+from bayesnb.inference.weights.prior import BIAS_SD, Kind, weight_prior
 
-ALONE = "alone"
-SEARCHED = "searched"
-"""The kinds of term that share no level. Any other kind's weights scatter around one."""
-
-BIAS_SD = 1.0
-_LEVEL_SD = 0.5
-_WEIGHT_SD = 0.3
-_RATE, _SEARCHED_RATE = 1.0, 3.0
 _ENTRANTS = 100  # zero weights that may turn positive in one step
 _MAX_STEPS = 100
-
-
-def weight_prior(kinds: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
-    """`rate` and `precision` in the log density `-rate @ w - w @ precision @ w / 2`, for `w >= 0`.
-
-    The normal part has each kind's common level integrated out. The exponential part leaves
-    useless terms at exactly zero, and asks more of those that won a search.
-    """
-    kind = np.array(kinds, dtype=str)
-    alike = (kind[:, None] == kind) & ~np.isin(kind, [ALONE, SEARCHED])
-    pull = _LEVEL_SD**2 / (_WEIGHT_SD**2 + alike.sum(axis=1) * _LEVEL_SD**2)
-    precision = (np.eye(len(kind)) - alike * pull) / _WEIGHT_SD**2
-    return np.where(kind == SEARCHED, _SEARCHED_RATE, _RATE), precision
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,7 +25,7 @@ class Regression:
     """`codes` are the labels, and `counts` how many times each row enters the likelihood."""
 
     evidence: np.ndarray
-    kinds: Sequence[str]
+    kinds: Sequence[Kind]
     log_prior: np.ndarray
     codes: np.ndarray
     counts: np.ndarray

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from bayesnb.families.moments import ratio
 from bayesnb.inference.model import Model
 from bayesnb.inference.rows import Rows
 from bayesnb.inputs.labels import Labels
@@ -31,7 +32,7 @@ class Sample:
 
     def counts(self, class_count: np.ndarray) -> np.ndarray:
         """Row weights of the sample's own total, with the classes in their true proportions."""
-        correction = class_count / class_count.sum() * self.y.weights.sum() / self.y.count
+        correction = ratio(class_count / class_count.sum() * self.y.weights.sum(), self.y.count)
         return self.y.weights * correction[self.y.codes]
 
 

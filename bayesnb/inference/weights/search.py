@@ -6,12 +6,12 @@ from dataclasses import replace
 import numpy as np
 from scipy import sparse
 
-from bayesnb.inference.weights.histograms import Cells, Key
-from bayesnb.inference.weights.regression import SEARCHED, Regression
+from bayesnb.inference.weights.histograms import JOINT, Cells, Key
+from bayesnb.inference.weights.regression import Regression
 from bayesnb.inference.weights.sources import damped
 
 ROUGH = 0.5  # nats: how near to the mode a fit need be while the terms are still changing
-MOST_ADDED = 24  # in a round
+_MOST_ADDED = 24  # in a round
 
 _ROUNDS = 4
 _PAIRS_TRIED = 1000  # in a round
@@ -24,10 +24,10 @@ _SETTLED = 0.003  # a row with no larger residual has nothing to tell
 
 
 def search(
-    regression: Regression, start: np.ndarray, cells: Cells
+    regression: Regression, cells: Cells
 ) -> tuple[Regression, np.ndarray, list[tuple[Key, bool]]]:
     """The regression with joint histograms as its last terms, its rough mode, and those terms."""
-    fixed, at = len(regression.kinds), regression.mode(start, ROUGH)
+    fixed, at = len(regression.kinds), regression.mode(tolerance=ROUGH)
     singles = [(number,) for number in range(len(cells.factors))]
     stride = 1 + len(singles) ** 2 // _PAIRS_TRIED
     chosen: list[tuple[Key, bool]] = []
@@ -39,7 +39,7 @@ def search(
         ]
         parents = [*dict.fromkeys(held + best)][:_EXTENDED] + singles[turn % stride :: stride]
         gains = _gains(regression, at, cells, parents, {frozenset(key) for key in held})
-        best = sorted(gains, key=lambda key: -gains[key])[:MOST_ADDED]
+        best = sorted(gains, key=lambda key: -gains[key])[:_MOST_ADDED]
         new = [(key, only) for key in best if gains[key] > _LEAST_GAIN for only in (False, True)]
         if not new:
             if turn + 1 >= max(2, stride):
@@ -50,7 +50,7 @@ def search(
         regression = replace(
             regression,
             evidence=np.concatenate([regression.evidence, added]),
-            kinds=[*regression.kinds, *[SEARCHED] * len(new)],
+            kinds=[*regression.kinds, *[JOINT] * len(new)],
         )
         at = regression.mode(at, ROUGH)
         kept = at > 0

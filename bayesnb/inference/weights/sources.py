@@ -1,7 +1,7 @@
 """What every source of terms provides, and the source that is the user's own columns."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Self
@@ -9,9 +9,9 @@ from typing import Any, Self
 import numpy as np
 from scipy.special import logsumexp
 
-from bayesnb.inference.blocks import Block, ExactBlock, SampledBlock
+from bayesnb.inference.blocks import Block, ExactBlock, SampledBlock, batches
 from bayesnb.inference.weights.coding import View
-from bayesnb.inference.weights.regression import ALONE
+from bayesnb.inference.weights.prior import WHOLE_ROW, Kind
 from bayesnb.inputs.labels import Labels
 from bayesnb.inputs.table import Table
 from bayesnb.records import Record
@@ -19,15 +19,15 @@ from bayesnb.records import Record
 Sampler = Callable[[View], np.ndarray]
 """Evidence under parameter draws, of shape (rows, terms, draws, classes)."""
 
-_DAMPING = 4.0
 _IMPORTANCE_DRAWS = 200
+_CHANCE = 3.0  # the slope that a sum of noise columns seldom passes, over the root of their number
 
 
-def damped(evidence: np.ndarray) -> np.ndarray:
+def damped(evidence: np.ndarray, knee: float = 4.0) -> np.ndarray:
     """Each class's shortfall from the best one (last axis), growing only logarithmically once it
-    is large, so that one outlying cell cannot decide a row."""
+    passes `knee`, so that one outlying cell cannot decide a row."""
     shortfall = np.fmin(evidence.max(axis=-1, keepdims=True) - evidence, 1e12)
-    return -_DAMPING * np.log1p(shortfall / _DAMPING)
+    return -knee * np.log1p(shortfall / knee)
 
 
 class Source(Record, ABC):
@@ -40,8 +40,8 @@ class Source(Record, ABC):
 
     @property
     @abstractmethod
-    def kinds(self) -> list[str]:
-        """For each term, the kind whose weights its own resembles."""
+    def kinds(self) -> list[Kind]:
+        """The prior of each term's weight."""
 
     @abstractmethod
     def evidence(self, view: View, y: Labels | None = None) -> np.ndarray:
@@ -77,7 +77,7 @@ class Columns(Source):
 
     block: Block
     apart: np.ndarray
-    kind: str
+    pool: str
     suffix: str = ""
 
     @property
@@ -95,11 +95,13 @@ class Columns(Source):
         return [*names[self.apart], *pool]
 
     @property
-    def kinds(self) -> list[str]:
-        return [self.kind] * int(self.apart.sum()) + [ALONE] * int(self._pooled.any())
+    def kinds(self) -> list[Kind]:
+        own = WHOLE_ROW if self.block.family.joint else Kind(self.pool)
+        rest = [Kind(rate=_CHANCE * np.sqrt(self._pooled.sum()))] if self._pooled.any() else []
+        return [own] * int(self.apart.sum()) + rest
 
     def evidence(self, view: View, y: Labels | None = None) -> np.ndarray:
-        return self._combined(block_evidence(self.block, view.table, y))
+        return self._combined(block_evidence(self.block, view.encoded(self.block), y))
 
     def _combined(self, evidence: np.ndarray) -> np.ndarray:
         evidence = damped(evidence)
@@ -111,7 +113,7 @@ class Columns(Source):
     def explain(self, view: View, weight: np.ndarray) -> np.ndarray:
         each = self._pooled * weight[-1:].sum()
         each[self.apart] = weight[: self.apart.sum()]
-        return damped(self.block.evidence(view.table)) * each[:, None]
+        return damped(block_evidence(self.block, view.encoded(self.block))) * each[:, None]
 
     def sampler(self, draws: int, seed: list[int]) -> Sampler:
         return partial(self._under, block_sampler(self.block, draws, seed))
@@ -120,13 +122,13 @@ class Columns(Source):
         return self._combined(drawn(view.table))
 
 
-def block_evidence(block: Block, table: Table, y: Labels | None) -> np.ndarray:
-    """A block's undamped evidence; with `y`, leaving out each row."""
+def block_evidence(block: Block, data: Any, y: Labels | None = None) -> np.ndarray:
+    """A block's undamped evidence for encoded `data`; with `y`, leaving out each row."""
     if y is not None and isinstance(block, ExactBlock):
-        return block.loo_evidence(table, y)
+        return block.masked(block.family.log_predictive_loo(block.prior, block.stats, data, y))
     if y is not None and isinstance(block, SampledBlock):
-        return _importance_sampled(block, table, y)
-    return block.evidence(table)
+        return _importance_sampled(block, data, y)
+    return block.masked(block.log_density(data))
 
 
 def block_sampler(block: Block, draws: int, seed: list[int]) -> Callable[[Table], np.ndarray]:
@@ -134,10 +136,6 @@ def block_sampler(block: Block, draws: int, seed: list[int]) -> Callable[[Table]
     if block.family.joint:
         return partial(_of_joint_term, block.total_by_draw(1, draws, seed), draws, block)
     return partial(_of_terms, block, block.draw(1, draws, np.random.default_rng(seed)))
-
-
-def blocks_evidence(blocks: Sequence[Block], table: Table, y: Labels | None) -> np.ndarray:
-    return np.concatenate([block_evidence(block, table, y) for block in blocks], axis=1)
 
 
 def _of_joint_term(total: Callable, draws: int, block: Block, table: Table) -> np.ndarray:
@@ -149,15 +147,14 @@ def _of_terms(block: Block, drawn: Any, table: Table) -> np.ndarray:
     return block.evidence_under(drawn, block.encode(table))
 
 
-def _importance_sampled(block: SampledBlock, table: Table, y: Labels) -> np.ndarray:
+def _importance_sampled(block: SampledBlock, data: Any, y: Labels) -> np.ndarray:
     # Term by term, with the ratios truncated as in Ionides (2008).
-    flat = block.flat
-    step = max(1, len(next(iter(flat.values()))) // _IMPORTANCE_DRAWS)
-    kept = {name: value[::step] for name, value in flat.items()}
-    out = []
-    for term in _of_terms(block, kept, table).swapaxes(0, 1):
-        ratios = -y.left_out[:, None] * term[np.arange(len(term)), :, y.codes]
-        ceiling = logsumexp(ratios, axis=1, keepdims=True) - np.log(ratios.shape[1]) / 2
-        ratios = np.minimum(ratios, ceiling)[..., None]
-        out.append(logsumexp(term + ratios, axis=1) - logsumexp(ratios, axis=1))
-    return np.stack(out, axis=1)
+    draws = min(_IMPORTANCE_DRAWS, next(iter(block.draws.values())).shape[1])
+    kept, pieces = block.draw(1, draws, np.random.default_rng(0)), []
+    for rows in batches(len(y.codes), len(block.used) * draws * len(y.classes)):
+        evidence, labels = block.evidence_under(kept, data[rows]), y.rows(rows)
+        own = evidence[np.arange(len(evidence)), :, :, labels.codes, None]
+        ratios = -labels.left_out[:, None, None, None] * own
+        ratios = np.minimum(ratios, logsumexp(ratios, axis=2, keepdims=True) - np.log(draws) / 2)
+        pieces.append(logsumexp(evidence + ratios, axis=2) - logsumexp(ratios, axis=2))
+    return np.concatenate(pieces)

@@ -1,11 +1,12 @@
 """Which terms a table gets, before any search."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
-from bayesnb.families import Gaussian, Multinomial
+from bayesnb.families import Family, Gaussian, Multinomial, NormalInverseGamma
 from bayesnb.inference.blocks import Block, batches
 from bayesnb.inference.model import Model, exact_block
 from bayesnb.inference.specification import Group
@@ -13,13 +14,33 @@ from bayesnb.inference.weights.coding import COARSE, LEVELS, Coding, View
 from bayesnb.inference.weights.covariances import Covariances
 from bayesnb.inference.weights.documents import Documents
 from bayesnb.inference.weights.histograms import Cells, Histograms
-from bayesnb.inference.weights.regression import ALONE
 from bayesnb.inference.weights.sample import Sample
 from bayesnb.inference.weights.sources import Columns, Source, block_evidence, damped
 from bayesnb.inputs.labels import Labels
 from bayesnb.records import same
 
 MOST_APART = 256  # columns with weights and added terms of their own
+
+
+def fitted_blocks(groups: Sequence[Group], statistics: Sequence[Any]) -> tuple[Block, ...]:
+    """Exact blocks. In a wide table, the strengths of default priors are fixed.
+
+    A strength that is tuned to one column remembers a little of every label, even of a row that
+    is left out. Over thousands of columns, those traces would pass for a signal.
+    """
+    wide = sum(len(group.terms) for group in groups) > MOST_APART
+    return tuple(
+        exact_block(replace(group, family=_untuned(group.family)) if wide else group, stats)
+        for group, stats in zip(groups, statistics, strict=True)
+    )
+
+
+def _untuned(family: Any) -> Family:
+    if isinstance(family, Gaussian) and family.conjugate and family.conjugate_prior is None:
+        return replace(family, conjugate_prior=NormalInverseGamma(kappa=1.0, alpha=2.0))
+    if getattr(family, "alpha", 0) is None and not family.joint:
+        return replace(family, alpha=1.0)
+    return family
 
 
 def own_sources(model: Model, sample: Sample) -> list[Columns]:
@@ -31,9 +52,7 @@ def own_sources(model: Model, sample: Sample) -> list[Columns]:
         used = best & (z > np.sqrt(2 * np.log(used.sum())))  # about the most that noise reaches
     masks = np.split(used, np.cumsum([len(block.used) for block in model.blocks]))
     return [
-        Columns(block, block.used, ALONE)
-        if block.family.joint
-        else Columns(block, apart, f"block {number}")
+        Columns(block, block.used if block.family.joint else apart, f"block {number}")
         for number, (block, apart) in enumerate(zip(model.blocks, masks, strict=False))
     ]
 
@@ -44,7 +63,7 @@ def _score_test(block: Block, sample: Sample) -> np.ndarray:
     score, information = np.zeros((2, len(block.used)))
     for rows in batches(len(sample.table), len(block.used) * len(share)):
         y = sample.y.rows(rows)
-        evidence = damped(block_evidence(block, sample.table.rows(rows), y))
+        evidence = damped(block_evidence(block, block.encode(sample.table.rows(rows)), y))
         evidence -= (evidence @ share)[..., None]
         score += y.weights @ evidence[np.arange(len(evidence)), :, y.codes]
         information += y.weights @ (evidence**2 @ share)
@@ -74,10 +93,10 @@ def added_sources(
         block = source.block
         if isinstance(block.family, Multinomial) and block.used.any():
             yield from Documents.around(block, view, y, pairs=dependence)
-        elif same(block.family, Gaussian()) and not dependence and source.apart.any():
+        elif not dependence and same(block.family, Gaussian()):
             group = Group(Gaussian(shared_variance=True), block.columns, block.names)
             shared = exact_block(group, block.stats)
-            yield replace(source, block=shared, kind="linear", suffix=" (shared variance)")
+            yield replace(source, block=shared, pool="linear", suffix=" (shared variance)")
     if dependence and len(view.coding.numbers):
         yield from (Covariances.of(scale, view, y) for scale in ("values", "ranks"))
     binned = [at for at, factor in enumerate(cells.factors) if factor.style not in (COARSE, LEVELS)]
