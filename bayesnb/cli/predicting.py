@@ -67,9 +67,9 @@ def _columns(model: Model) -> dict[Any, Column]:
     """How to read each column that the model uses, in training order."""
     columns = {}
     for group, block in zip(model.specification.groups, model.blocks, strict=False):
-        levels: Any = group.family._levels(block.stats) or [None] * len(group.names)
-        for name, known in zip(group.names, levels, strict=True):
-            columns[name] = Column(group.family.reads, known)
+        levels = group.family._levels(block.stats)
+        for i, name in enumerate(group.names):
+            columns[name] = Column(group.family.reads, levels[i] if levels else None)
     return {name: columns[name] for name in model.specification.schema.names if name in columns}
 
 

@@ -44,47 +44,50 @@ def read_training(file: str, target: str, spec_file: Path | None, options: Optio
     spec = read_spec(spec_file) if spec_file else {}
     features = spec.get("features")
     given = features if isinstance(features, Mapping) else {}
-    kinds = {
-        str(name): getattr(family, "reads", "text") for key, family in given.items() for name in key
-    }
+    kinds = {str(n): getattr(f, "reads", "ignored") for key, f in given.items() for n in key}
     with working("Reading"):
         table = read_table(file, options, target, kinds)
     X, y = table.frame.drop(columns=table.target), table.frame[table.target]
     if X.columns.empty:
         raise ValueError(f"{file} has no column to learn from, other than the target {y.name!r}")
     _check_labels(y)
-    if not isinstance(features, Family):
-        found = match_names(list(kinds), [name for name in table.names if name != table.target])
-        for name in kinds.keys() - found.keys():
-            problem = "is the target" if name == table.target else f"is not in {file}"
-            raise ValueError(f"{spec_file}: column {name!r} {problem}; {suggest(name, X.columns)}")
-        given = {tuple(found[str(name)] for name in key): family for key, family in given.items()}
-        spec["features"] = _with_flags(given, options, table) or None
+    found = match_names(list(kinds), list(table.names))
+    for name in (name for name in kinds if found.get(name, table.target) == table.target):
+        problem = "is the target" if name in found else f"is not in {file}"
+        raise ValueError(f"{spec_file}: column {name!r} {problem}; {suggest(name, X.columns)}")
+    given = {tuple(found[str(name)] for name in key): family for key, family in given.items()}
+    flagged = _flagged(options, table)
+    if flagged or not isinstance(features, Family):
+        given = {tuple(X): features} if isinstance(features, Family) else given
+        spec["features"] = _combined(given, flagged, table) or None
     return Training(table, X, y, spec)
 
 
-def _with_flags(given: dict[tuple, Any], options: Options, table: Table) -> dict[Any, Any]:
-    """Add a family for each column that a flag names and that has none of the right kind."""
-    flagged = {
+def _flagged(options: Options, table: Table) -> dict[str, Family]:
+    flags = [
+        (options.numeric, Gaussian()),
+        (options.categorical, Categorical()),
+        (options.text, Text()),
+    ]
+    return {
         name: family
-        for wanted, family in [
-            (options.numeric, Gaussian()),
-            (options.categorical, Categorical()),
-            (options.text, Text()),
-        ]
+        for wanted, family in flags
         for name in find_columns(wanted, table.names, "")
         if name != table.target
     }
-    features = {}
+
+
+def _combined(given: dict[tuple, Any], flagged: dict[str, Family], table: Table) -> dict[Any, Any]:
+    """Keep a column's given family, unless a flag left it out or had it read as another kind."""
+    features, rest = {}, dict(flagged)
     for key, family in given.items():
         reads = getattr(family, "reads", None)
-        names = [
-            n for n in key if n in table.kinds and (n not in flagged or flagged[n].reads == reads)
-        ]
-        if names:
-            features[tuple(names)] = family
-            flagged = {name: other for name, other in flagged.items() if name not in names}
-    return features | {(name,): family for name, family in flagged.items()}
+        if names := tuple(
+            n for n in key if n in table.kinds and getattr(flagged.get(n), "reads", reads) == reads
+        ):
+            features[names] = family
+            rest = {name: other for name, other in rest.items() if name not in names}
+    return features | rest
 
 
 def _check_labels(y: pd.Series) -> None:

@@ -69,6 +69,13 @@ def test_a_specification_chooses_families_and_flags_come_first(run):
     assert_allclose(model.class_prior_, [0.9, 0.1])
 
 
+def test_a_flag_takes_a_column_from_the_family_of_all(run):
+    Path("spec.toml").write_text('[features]\nfamily = "Histogram"')
+    run(f"{FIT} --model spec.toml --categorical island --numeric zone --ignore id")
+    families = {name: type(f).__name__ for name, f in bnb.load("m.nc").features_.items()}
+    assert families == {"mass": "Histogram", "zone": "Histogram", "island": "Categorical"}
+
+
 def test_a_model_saved_from_python(run, birds):
     X = birds[FEATURES].assign(heavy=birds.mass > 3.5)
     model = bnb.NaiveBayes({"zone": bnb.Categorical()}).fit(X, birds.species == "tern")

@@ -61,6 +61,10 @@ def test_a_lone_column_of_prose_is_not_split(values):
     assert rows == [["Hello, you"], ["Well, then"]]
 
 
+def test_a_gap_in_a_lone_column_keeps_its_row(values):
+    assert values('x\n1\n""\n\n2\n', {"x": Column("number")}) == [[1], [None], [2]]
+
+
 def test_a_missing_column_is_named(values):
     with pytest.raises(ValueError, match="lacks 1 column that the model needs: 'zone'"):
         values("Body mass,area\n1,North\n")

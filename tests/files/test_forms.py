@@ -155,6 +155,19 @@ def test_units_groups_totals_and_notes_are_skipped_aloud(read, notices):
         assert place in notices()
 
 
+@pytest.mark.parametrize(
+    "content", ["text,spam\nhi,spam\nho,ham\nha,spam\n", "10,5,spam\n1,2,a\n3,4,b\n5,6,b\n"]
+)
+def test_a_header_that_looks_like_data_is_known_by_the_target(read, notices, content):
+    assert len(read(content, "spam")) == 3
+    assert "--no-header" in notices()
+
+
+def test_a_markdown_table(read):
+    frame = read("| x | kind |\n|---|:---:|\n| 1 | a |\n| 2 | b |\n")
+    assert frame.to_dict("list") == {"x": [1, 2], "kind": ["a", "b"]}
+
+
 def test_flags_settle_the_header(read):
     content = "a,b\nc,d\ne,f\n"
     assert list(read(content)) == ["a", "b"]
@@ -251,6 +264,7 @@ def test_parquet_keeps_its_declared_kinds(read, notices):
     [
         ("", {}, "it is empty"),
         ("x,kind\n", {}, "no rows"),
+        ("x,kind\n1,5,a\n3,5,b\n4,5,b\n", {}, "line 2 has 3 cells"),
         ("x,kind\n1,a\n2,b,c\n3,a\n", {}, "line 3 has 3 cells where the table has 2"),
         ('x,kind\n1,a\n2,b\n"3,b\n4,a\n', {}, "line 4 opens a quote that is not closed"),
         ("x,kind\n1,a\ninf,b\n", {}, "column 'x' has inf on line 3"),

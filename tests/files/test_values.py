@@ -81,7 +81,7 @@ def test_levels_that_are_mostly_numbers_stay_levels_and_are_reported(column, not
     assert column(cells, numeric=["x"])[:3] == [1, 2, None]
 
 
-@pytest.mark.parametrize("word", ["other", "None"])
+@pytest.mark.parametrize("word", ["other", "None", "9007199254740993"])
 def test_a_rare_label_is_never_a_stray_word(column, word):
     cells = ["1", "2"] * 20 + [word]
     assert column(cells, target="x") == cells

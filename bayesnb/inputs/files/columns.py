@@ -15,8 +15,9 @@ from bayesnb.inputs.files.findings import Findings, quoted
 from bayesnb.inputs.files.numbers import DATE, looks_numeric, parse_numbers
 from bayesnb.inputs.files.options import Options
 from bayesnb.inputs.files.spelling import MISSING, MISSING_AMONG_NUMBERS, level_key
+from bayesnb.inputs.kinds import is_prose
 
-_STRAY = "words among numbers were read as missing in {}; --categorical keeps them as levels"
+_STRAY = "words among numbers were read as missing in {}"
 _MIXED = "numbers were read as words in {}; --numeric reads them as numbers"
 _MERGED = "spellings of one level were merged in {}; --keep-case tells capitals apart"
 _MARKED = "read as missing: {}; --not-missing makes such a word a level"
@@ -71,24 +72,26 @@ class Converter:
         known = self._known(raw)
         values = self._cast(known) if declared is None else None
         if values is None:
-            sample = known.drop_null()
-            sample = sample.take(np.arange(0, len(sample), len(sample) // 200 + 1)).to_pylist()
+            sample = _sample(known, 200)
             if not label and sum(bool(DATE.fullmatch(s)) for s in sample) > 0.9 * len(sample):
                 return "date", self.convert(raw, Column("date"))
             if 10 * sum(map(looks_numeric, sample)) >= len(sample):
                 values = self._parse(raw, known)
         if values is not None:
-            numeric = ~np.isnan(values)
+            # As floats, very long labels would lose their last digits.
+            numeric = np.abs(values) < 2**53 if label else ~np.isnan(values)
             # Labels such as 'None' and '-' are no gaps, even beside numbers.
             stray = ~numeric & self._is_filled(raw, known, label)
             if declared is None and (
                 not stray.any() or (not label and _are_few(raw, numeric, stray))
             ):
                 if numeric.any() or set(raw.distinct()[0]) <= self._missing:
-                    return "number", self._finish(raw, values, stray)
+                    self._note(f"{_STRAY}; --categorical keeps them as levels", raw, stray)
+                    return "number", _checked(raw, values)
             elif numeric.sum() >= stray.sum():
                 self._note(_MIXED, raw, stray if stray.any() else numeric)
-        kind = "text" if not label and _is_prose(known) else "category"
+        sample = _sample(known, 2000)
+        kind = "text" if sample and not label and is_prose(sample) else "category"
         return kind, self.convert(raw, Column(kind))
 
     def convert(self, raw: Raw, column: Column) -> Any:
@@ -163,7 +166,7 @@ class Converter:
     def _numbers(self, raw: Raw) -> np.ndarray:
         if not pa.types.is_large_string(raw.cells.type) and not self.options.missing:
             values = raw.cells.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
-            return self._finish(raw, values, np.zeros(len(values), dtype=bool))
+            return _checked(raw, values)
         known = self._known(raw)
         if (values := self._cast(known)) is None:
             values = self._parse(raw, known)
@@ -178,18 +181,8 @@ class Converter:
                 f"{quoted(raw.cells[i])} on line {raw.lines[i]}; check that it is the right "
                 "column, or give the word to --missing"
             )
-        return self._finish(raw, values, stray)
-
-    def _finish(self, raw: Raw, values: np.ndarray, stray: np.ndarray) -> np.ndarray:
-        if (infinite := np.isinf(values)).any():
-            i = int(infinite.argmax())
-            raise ValueError(
-                f"column {raw.name!r} has {values[i]} on line {raw.lines[i]}; replace it, leave "
-                f"the cell empty, or give --missing={raw.cells[i].as_py()}"
-            )
         self._note(_STRAY, raw, stray)
-        whole = (values == np.round(values)) & (np.abs(values) < 2**53)
-        return values.astype(np.int64) if whole.all() else values
+        return _checked(raw, values)
 
     def _levels(self, raw: Raw, distinct: list[str], codes: np.ndarray) -> list[str | None]:
         """Spell each distinct cell as most rows spell its level."""
@@ -244,6 +237,23 @@ class Converter:
         return found
 
 
+def _checked(raw: Raw, values: np.ndarray) -> np.ndarray:
+    """Refuse infinities, and give whole numbers as integers."""
+    if (infinite := np.isinf(values)).any():
+        i = int(infinite.argmax())
+        raise ValueError(
+            f"column {raw.name!r} has {values[i]} on line {raw.lines[i]}; replace it, leave the "
+            f"cell empty, or give --missing={raw.cells[i].as_py()}"
+        )
+    whole = (values == np.round(values)) & (np.abs(values) < 2**53)
+    return values.astype(np.int64) if whole.all() else values
+
+
+def _sample(known: pa.Array, size: int) -> list[str]:
+    cells = known.drop_null()
+    return cells.take(np.arange(0, len(cells), len(cells) // size + 1)).to_pylist()
+
+
 def _by_value(levels: Sequence[Any]) -> dict[float, Any]:
     """Index the levels that are numbers by their value, so that '2,0' meets '2'."""
     numbers = {}
@@ -260,14 +270,6 @@ def _are_few(raw: Raw, numeric: np.ndarray, stray: np.ndarray) -> bool:
     numbers, words = (len(raw.cells.filter(rows).unique()) for rows in (numeric, stray))
     return numbers > 10 and (
         (5 * words < numbers and words <= 10) or stray.sum() <= 0.15 * numeric.sum()
-    )
-
-
-def _is_prose(known: pa.Array) -> bool:
-    """Tell whether cells are sentences that seldom recur."""
-    sample = known.drop_null()[:200].to_pylist()
-    return 2 * len(set(sample)) > len(sample) and sum(s.count(" ") for s in sample) >= 1.5 * len(
-        sample
     )
 
 

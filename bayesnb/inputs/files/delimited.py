@@ -57,7 +57,9 @@ def read_rows(file: TextFile, sep: str, quotes: bool) -> Iterator[Row]:
                 f"line {number} opens a quote that is not closed; close it, or give --no-quotes "
                 "to read quotes as ordinary characters"
             )
-        yield Row(number, cells)
+        # In a lone column, two quotes are how a missing cell is told from an empty line.
+        gap = sep == ONE_COLUMN and lines[0].strip() == '""'
+        yield Row(number, ["n/a"] if gap else cells)
         number += len(lines)
 
 

@@ -13,6 +13,7 @@ from bayesnb.inputs.files.options import Options
 from bayesnb.inputs.files.spelling import MISSING, MISSING_AMONG_NUMBERS, name_key
 
 _SHORT = "too few cells on {}: the last columns were taken to be the missing ones; check that"
+_ODD_HEADER = "{} was taken as the header, though it looks like data; see --no-header"
 _SAMPLE_ROWS = 300
 _TITLE_ROWS = 50
 _FOOTER_ROWS = 5
@@ -89,6 +90,8 @@ class _Profile:
 
     def is_units(self, row: Row) -> bool:
         """Tell whether a row has a word in every column of numbers, and nothing in the others."""
+        if all(re.fullmatch(":?-{3,}:?", cell) for cell in row.filled):  # the rule of Markdown
+            return True
         cells = list(zip(self._cells(row), self._numeric, strict=True))
         units = [cell for cell, numeric in cells if numeric and cell not in MISSING]
         return (
@@ -116,22 +119,22 @@ def _find_start(rows: list[Row], profile: _Profile, expected: Expected) -> tuple
     def merit(i: int) -> tuple[int, int]:
         return scores[i], len(set(top[i].filled))
 
-    wanted = {name_key(name) for name in expected.names if expected.headed}
+    wanted = {name_key(name) for name in expected.names}
+    if (
+        not expected.headed or len(wanted) < 3
+    ):  # such a number is a position, and any row may hold it
+        wanted = {name for name in wanted if not name.isdecimal()}
     for i in sorted(wide, key=merit, reverse=True) if wanted else ():
-        if scores[i] < 0 and i > wide[0]:
-            break
         found = wanted.intersection(map(name_key, top[i].filled))
-        if (found and scores[i] >= 0) or (len(found) > 2 and found == wanted):
+        if found and (scores[i] >= 0 or (i == wide[0] and found == wanted)):
             return i, True
-    data = [i for i, row in enumerate(top) if scores[i] < 0 and len(row.cells) >= profile.width]
-    first_data = next((i for i in data if i in wide), len(top))
+    whole = [i for i, row in enumerate(top) if len(row.cells) >= profile.width]
+    first_data = next((i for i in whole if scores[i] < 0 and i in wide), len(top))
     if above := [i for i in wide if i < first_data]:
         best = max(above, key=merit)
         if scores[best] > 0 or (scores[best] == 0 and expected.headed):
             return best, True
-    return min(
-        data[:1] + [i for i in wide if scores[i] <= 0 and len(top[i].cells) >= profile.width] or [0]
-    ), False
+    return next((i for i in whole if scores[i] < 0 or (scores[i] == 0 and i in wide)), 0), False
 
 
 def lay_out(
@@ -156,16 +159,14 @@ def lay_out(
     if start:
         message = "skipped {} above the table; --header-line says where the column names are"
         findings.add(message, top[0].line, top[0].filled[0], count=start)
-    header, top = (
-        (top[start], top[start + 1 :]) if headed and not options.no_header else (None, top[start:])
-    )
-    width = profile.width
-    if header:
+    header, top, width = None, top[start:], profile.width
+    if headed and not options.no_header:
+        header, *top = top
+        if profile.score(header) < 0 and not options.header_line:
+            findings.add(_ODD_HEADER, header.line)
         if top and profile.is_units(top[0]):
-            findings.add(
-                "skipped a row of units under the header: {}", top[0].line, top[0].filled[0]
-            )
-            top = top[1:]
+            units, *top = top
+            findings.add("skipped a row of units under the header: {}", units.line, units.filled[0])
         if _has_row_names(header, top):
             header = Row(header.line, ["", *header.cells])
         width = len(header.cells)
@@ -175,11 +176,13 @@ def lay_out(
 
 def _has_row_names(header: Row, rows: list[Row]) -> bool:
     """Recognise R's ``write.table``, whose header has no cell above the row names."""
+    first = [row.cells[0] for row in rows]
+    numbered = any(first == [str(i + start) for i in range(len(rows))] for start in (0, 1))
     return (
         all(len(row.cells) == len(header.cells) + 1 for row in rows)
         and any(row.cells[-1].strip() for row in rows)
-        and all(row.cells[0].isdecimal() or not looks_numeric(row.cells[0]) for row in rows)
-        and len({row.cells[0] for row in rows}) == len(rows) > 2
+        and len(set(first)) == len(rows) > 2
+        and (numbered or not any(map(looks_numeric, first)))
     )
 
 

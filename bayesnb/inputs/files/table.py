@@ -154,7 +154,7 @@ def read_table(
         forced = {name: kinds[key] for key, name in match_names(list(kinds), names).items()}
         forced |= _forced_kinds(options, names)
         if target and forced.get(target) == "ignored":
-            raise ValueError(f"--ignore: column {target!r} is the target")
+            raise ValueError(f"column {target!r} is the target, so it cannot be ignored")
         decimal = options.decimal or find_decimal(columns)
         converter = Converter(options, findings, decimal, cells.sep)
         header = options.names or cells.header
