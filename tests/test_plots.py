@@ -45,10 +45,11 @@ POSTERIOR = bnb.BayesianNaiveBayes(draws=100, random_state=0).fit(X, Y)
 )
 def test_a_plot_draws_on_the_given_axes_with_any_names(draw):
     figure, ax = plt.subplots()
+    before = plt.get_fignums()
     assert draw(ax=ax) is ax
     figure.canvas.draw()
     assert ax.get_title()
-    assert plt.get_fignums() == [figure.number]
+    assert plt.get_fignums() == before
 
 
 def test_reliability_draws_the_curve_and_the_histogram():

@@ -163,7 +163,7 @@ def _parameters(model: Any, subject: Subject, columns: Design) -> Section:
             "The words that speak most surely for each class: the log of how much more probable "
             "each is there than in the other classes, with its 90% interval."
         )
-        words = model.top_words(max(1, min(8, _LONGEST_TABLE // len(fitted.classes))))
+        words = model.top_words(max(3, 15 // len(fitted.classes)))
         words = words.astype({"term": str, "label": str, "word": str, "count": int})
         words = words.head(_LONGEST_TABLE).rename(columns=_spaced)
     details["The posterior of the parameters, with 90% intervals"] = _summary(model, shown)

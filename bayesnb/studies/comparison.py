@@ -1,6 +1,7 @@
 """Run a study: by cross-validation, or on probabilities that already exist."""
 
 from collections.abc import Mapping, Sequence
+from importlib.util import find_spec
 from os import PathLike
 from typing import Any
 
@@ -134,7 +135,8 @@ def _code_groups(groups: ArrayLike, rows: int) -> np.ndarray:
 
 def _cross_validate(subject: Subject, folds: list[Fold]) -> dict[str, np.ndarray]:
     console = Console(stderr=True)
-    watched = console.is_terminal or console.is_jupyter
+    # In a notebook, Rich draws with widgets, and warns if there are none.
+    watched = find_spec("ipywidgets") is not None if console.is_jupyter else console.is_terminal
     proba: dict[str, list[np.ndarray]] = {name: [] for name in subject.models}
     with Progress(console=console, transient=True, disable=not watched) as progress:
         task = progress.add_task("", total=len(folds) * len(proba))

@@ -49,7 +49,7 @@ def make_folds(cv: Any, X: Any, labels: Labels, groups: Any, random_state: Any) 
         )
     if absent.any():
         notify(
-            f"{_classes(labels, absent.any(axis=0))} no rows in some training folds, and a "
+            f"{_classes(labels, absent.sum(axis=0) > 0)} no rows in some training folds, and a "
             "probability of 0 there, which inflates every model's log loss"
         )
     return folds

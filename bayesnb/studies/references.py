@@ -48,7 +48,7 @@ class Recalibrated(Reference):
         self.random_state = random_state
 
     def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
-        table, (labels, folds) = as_table(X), self._split(y, groups, 5)
+        table, (labels, folds) = as_table(X), self._split(y, groups, 5 if len(y) < 1000 else 3)
         self.classifier_ = clone(self.classifier).fit(table, y)
         scores = np.full((len(table), len(labels.classes)), -np.inf)
         with warnings.catch_warnings():

@@ -14,6 +14,8 @@ if TYPE_CHECKING:
 _SIGNIFICANCE = 0.05
 # Below this many rows, passing a test of calibration says little.
 _FEW_ROWS = 100
+# Below this many groups, the bootstrap's intervals are too narrow.
+_FEW_GROUPS = 20
 
 
 def verdict(study: "Study") -> list[str]:
@@ -42,11 +44,15 @@ def diagnosis(study: "Study", name: str) -> str:
 def _ranking(study: "Study") -> str:
     losses = study.table["log_loss"].sort_values(kind="stable")
     best, *others = losses.index
-    close = [name for name, gap in study._gaps.items() if gap["prob_lower"] > _SIGNIFICANCE]
+    close = [
+        f"'{name}' ({losses[name]:.3f})"
+        for name, gap in study._gaps.items()
+        if gap["prob_lower"] > _SIGNIFICANCE or gap["estimate"] < 0.001
+    ]
     opening = f"The best probabilities came from '{best}', with a log loss of {losses[best]:.3f}"
     if close:
-        names = " and ".join(f"'{name}' ({losses[name]:.3f})" for name in close)
-        return f"{opening}, though its lead over {names} could be chance."
+        names = " and ".join(filter(None, [", ".join(close[:-1]), close[-1]]))
+        return f"{opening}, though its lead over {names} is slight or could be chance."
     return f"{opening}, clearly ahead of '{others[0]}' ({losses[others[0]]:.3f})."
 
 
@@ -95,6 +101,8 @@ def _caveats(study: "Study") -> list[str]:
             f"Always stating the class frequencies would have done as well or better, "
             f"with a log loss of {entropy:.3f}."
         )
+    if "group" in study.predictions and (groups := len(np.unique(study._units))) < _FEW_GROUPS:
+        caveats.append(f"With only {groups} groups, these findings look surer than they are.")
     if len(forecasts.codes) < _FEW_ROWS:
         caveats.append(f"With only {len(forecasts.codes)} rows, only large faults can show.")
     return caveats

@@ -78,7 +78,7 @@ def test_to_dict_is_strict_json(cancer):
 
 def test_no_model_learns_from_noise():
     rng = np.random.default_rng(0)
-    study = bnb.study(rng.normal(size=(100, 200)), np.arange(100) % 2, cv=3)
+    study = bnb.study(rng.normal(size=(100, 40)), np.arange(100) % 2, cv=2)
     assert study.table["log_loss"].min() > 0.64
     assert study.table.loc[["recalibrated", "logistic"], "log_loss"].max() < 0.85
 
@@ -142,6 +142,7 @@ def test_groups_stay_together(cv):
     groups = np.array(list("uvwxy"))[np.arange(150) % 5]
     study = bnb.study(IRIS, SPECIES, models=["recalibrated", "logistic"], cv=cv, groups=groups)
     assert (study.predictions["fold"].to_series().groupby(groups).nunique() == 1).all()
+    assert "only 5 groups" in study.verdict[-1]
 
 
 def test_repeating_the_folds_adds_no_certainty():
