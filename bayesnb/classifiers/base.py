@@ -89,7 +89,7 @@ class Classifier(ClassifierMixin, BaseEstimator, ABC):
 
     def _adopt(self, model: Model, declared_classes: bool = False) -> Self:
         for stale in ("feature_names_in_", "idata_"):
-            vars(self).pop(stale, None)
+            self.__dict__.pop(stale, None)
         names = model.specification.schema.names
         if all(isinstance(name, str) for name in names):
             self.feature_names_in_ = np.array(names, dtype=object)
@@ -119,8 +119,7 @@ class Classifier(ClassifierMixin, BaseEstimator, ABC):
         if is_lazy(X):
             from bayesnb.inference.partitions import map_partitions
 
-            empty = self._map(work, X._meta, width)
-            return map_partitions(partial(self._map, work, width=width), X, empty, sized=sized)
+            return map_partitions(partial(self._map, work, width=width), X, sized=sized)
         table = specification.align(X, type(self).__name__)
         return map_rows(work, table, specification.dense_width(table), width)
 

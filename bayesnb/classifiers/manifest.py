@@ -125,7 +125,7 @@ def _is_own(kind: type) -> bool:
     return kind.__module__.startswith("bayesnb.")
 
 
-def _subclasses(kind: type) -> Iterator[type]:
+def _subclasses(kind: type[Any]) -> Iterator[type]:
     for subclass in kind.__subclasses__():
         yield subclass
         yield from _subclasses(subclass)

@@ -69,7 +69,7 @@ class Uncertain(Classifier):
             With columns `term`, `label`, `word`, its `count` in the class, and the `log_ratio` of
             its probability there to that in the other classes, with `lower` and `upper` bounds.
         """
-        model, tables = self._model, {}
+        model, tables = self._model, dict[Any, pd.DataFrame]()
         _require_count(n=n)
         rng, bounds = np.random.default_rng(model.seed()), tails(ci_prob)
         for group, block in zip(model.specification.groups, model.blocks, strict=False):

@@ -68,7 +68,12 @@ class Bell:
                 loops.student_total(x, self.location, self.rate, self.offset, self.power, out)
             if out.min(initial=0) > -(FARTHEST**2):
                 return out.T
-        x, step = cells.floats()[:, None], max(1, 2**16 // self.location.size)
+        # NumPy is fastest with the longer axis last: columns, or classes when they are draws.
+        bell, x, axis = self, cells.floats()[:, None], 2
+        if classes > width:
+            turned = {k: v.T.copy() for k, v in vars(self).items() if v is not None}
+            bell, x, axis = type(self)(**turned), x.swapaxes(1, 2), 1
+        step = max(1, 2**16 // self.location.size)
         if len(x) <= step:
-            return self.at(x).sum(axis=2)
-        return np.concatenate([self.at(x[at : at + step]).sum(2) for at in range(0, len(x), step)])
+            return bell.at(x).sum(axis)
+        return np.concatenate([bell.at(x[i : i + step]).sum(axis) for i in range(0, len(x), step)])

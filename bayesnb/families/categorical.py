@@ -78,8 +78,8 @@ class Categorical(Discrete):
             x, count = frozen(cells.numbers()), np.zeros(shape)
             if loops.count_small_integers(x, frozen(y.codes), frozen(y.weights), count):
                 seen = count.any(axis=0)
-                levels = [tuple(np.flatnonzero(column).tolist()) for column in seen]
-                return CategoryCounts.of(levels, np.ascontiguousarray(count[:, seen]))
+                numbers = [tuple(np.flatnonzero(column).tolist()) for column in seen]
+                return CategoryCounts.of(numbers, np.ascontiguousarray(count[:, seen]))
         levels, counts = [], []
         for position in range(cells.width):
             codes, found = factorize(cells, position)
@@ -110,7 +110,7 @@ class Categorical(Discrete):
         self, stats: CategoryCounts, params: Parameters, used: np.ndarray
     ) -> Scorer:
         general = super()._likelihood_scorer(stats, params, used)
-        levels = [level for column in stats.levels for level in column]
+        levels: list[Any] = [level for column in stats.levels for level in column]
         if not levels or not all(
             isinstance(level, int) and 0 <= level < _SMALL for level in levels
         ):

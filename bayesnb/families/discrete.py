@@ -45,8 +45,8 @@ def count_levels(data: np.ndarray, y: Labels, levels: int) -> np.ndarray:
         return count
     rows, columns = np.nonzero(data >= 0)
     cell = y.codes[rows] * levels + data[rows, columns]
-    count = np.bincount(cell, y.weights[rows], classes * levels).astype(float)
-    return count.reshape(classes, levels)
+    flat = np.bincount(cell, y.weights[rows], classes * levels)
+    return flat.astype(float).reshape(classes, levels)
 
 
 class Discrete(ConjugateFamily):

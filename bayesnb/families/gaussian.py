@@ -127,8 +127,8 @@ class Gaussian(ConjugateFamily):
         fit = np.empty((len(_KAPPAS), len(_ALPHAS), len(centre)))
         for row, kappa in zip(fit, _KAPPAS, strict=True):
             row[:] = self.log_marginal_likelihood(completed(kappa, _ALPHAS[:, None, None]), stats)
-        kappa = most_plausible(_KAPPAS, logsumexp(fit, axis=1))
-        return completed(kappa, most_plausible(_ALPHAS, logsumexp(fit, axis=0)))
+        of_kappa, of_alpha = logsumexp(fit, axis=1), logsumexp(fit, axis=0)
+        return completed(most_plausible(_KAPPAS, of_kappa), most_plausible(_ALPHAS, of_alpha))
 
     def posterior(self, prior: NormalInverseGamma, stats: Moments) -> NormalInverseGamma:
         mean, kappa, half_count, half_squares = _update(prior.mean, prior.kappa, stats)

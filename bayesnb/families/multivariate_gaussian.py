@@ -84,8 +84,8 @@ class MultivariateGaussian(ConjugateFamily):
         varies = stats.margins.varies
         return cells.floats() if varies.all() else np.where(varies, cells.floats(), np.nan)
 
-    def informative(self, stats: Scatter) -> np.ndarray:
-        return stats.margins.varies.any()
+    def informative(self, stats: Scatter) -> bool:
+        return bool(stats.margins.varies.any())
 
     def coords(self, stats: Scatter, columns: Sequence[Any]) -> dict[str, Sequence[Any]]:
         return {"feature": columns, "other_feature": columns}
@@ -130,7 +130,7 @@ class MultivariateGaussian(ConjugateFamily):
                 f"the prior has nu={given.nu}; {width} columns need more than {width - 1}"
             )
         separation = ((margins.mean - centre) ** 2 / within)[(margins.count > 0) & margins.varies]
-        kappa = given.kappa or np.clip(ratio(len(separation), separation.sum() + 1e-9), 1e-8, 100)
+        kappa = given.kappa or np.clip(len(separation) / (separation.sum() + 1e-9), 1e-8, 100)
 
         def completed(strength: float) -> NormalInverseWishart:
             nu = given.nu or strength + width + 1
@@ -219,7 +219,7 @@ class MultivariateGaussian(ConjugateFamily):
         if width > 1:
             i, j = np.tril_indices(width, -1)
             bartlett = bartlett[:, i, j].set(pm.Normal(f"{name}_z", shape=(classes, len(i))))
-        inverse = pt.linalg.solve_triangular(bartlett, np.eye(width), lower=True, b_ndim=2)
+        inverse = pt.linalg.solve_triangular(bartlett, pt.eye(width), lower=True, b_ndim=2)
         unit, standard = np.linalg.cholesky(prior.psi), inverse.mT @ inverse
         mu = pm.MvNormal(
             f"{scope['mu']}_z", np.zeros(width), standard / prior.kappa, dims=scope.dims("mu")
@@ -238,7 +238,8 @@ class MultivariateGaussian(ConjugateFamily):
             pm.MvNormal(
                 scope["x"] if whole else f"{scope['x']}_pattern_{number}",
                 params["mu"][:, at][y[rows]],
-                params["cov"][:, at[:, None], at][y[rows]],
+                # One axis at a time: PyTensor 3.4 miscompiles two index arrays on a product.
+                params["cov"][:, at][:, :, at][y[rows]],
                 observed=data[np.ix_(rows, at)],
                 dims=scope.dims("x") if whole else None,
             )
@@ -247,7 +248,7 @@ class MultivariateGaussian(ConjugateFamily):
         import pytensor.tensor as pt
 
         root, gap = pt.linalg.cholesky(params["cov"]), stats.mean - params["mu"]
-        whiten = pt.linalg.solve_triangular(root, np.eye(stats.mean.shape[1]), lower=True, b_ndim=2)
+        whiten = pt.linalg.solve_triangular(root, pt.eye(stats.mean.shape[1]), lower=True, b_ndim=2)
         trace = ((whiten @ (stats.squares + outer(gap, stats.count))) * whiten).sum()
         half_log_det = pt.log(pt.diagonal(root, axis1=1, axis2=2)).sum(axis=1)
         return -(stats.count * half_log_det).sum() - trace / 2
@@ -258,8 +259,8 @@ class MultivariateGaussian(ConjugateFamily):
             return None
         return (
             f"MultivariateGaussian learns from the {whole:,.0f} rows that have all its cells, of "
-            f"{cells.max():,.0f} or more; column {columns[cells.argmin()]!r} has the most gaps, "
-            "and Gaussian() would use every cell"
+            f"{cells.max():,.0f} or more; column {columns[int(cells.argmin())]!r} has the most "
+            "gaps, and Gaussian() would use every cell"
         )
 
     def _likelihood_scorer(self, stats: Scatter, params: Parameters, used: np.ndarray) -> Scorer:

@@ -49,7 +49,7 @@ def sample(pymc_model: Any, settings: Mapping[str, Any]) -> xr.DataTree:
     """`pm.sample`, by nutpie unless `settings` say otherwise, leaving the verdict to the caller."""
     import pymc as pm
 
-    defaults = {"nuts_sampler": "nutpie", "target_accept": 0.9}
+    defaults: dict[str, Any] = {"nuts_sampler": "nutpie", "target_accept": 0.9}
     if not _legacy():
         defaults["compute_convergence_checks"] = False
     log = logging.getLogger("pymc")
@@ -95,7 +95,7 @@ def loo_result(elpd_i: np.ndarray, p: float, pareto_k: np.ndarray, draws: int) -
     """Pointwise leave-one-out scores as the object that `az.compare` takes."""
     good_k = min(1 - 1 / np.log10(max(draws, 100)), 0.7)
     pointwise, shape = (xr.DataArray(v, {"obs": np.arange(len(v))}) for v in (elpd_i, pareto_k))
-    common = {
+    common: dict[str, Any] = {
         "n_samples": draws,
         "n_data_points": len(elpd_i),
         "warning": bool((pareto_k > good_k).any()),

@@ -82,7 +82,7 @@ def _replicate(
     """A data set, labels included, from each draw."""
     size, classes = class_prob.shape
     codes = np.array([rng.choice(classes, rows, p=p) for p in class_prob])
-    variables = {"y": (("obs",), codes)}
+    variables: dict[str, Any] = {"y": (("obs",), codes)}
     among_draws = (codes + classes * np.arange(size)[:, None]).ravel()
     for each in shown:
         block = each.block

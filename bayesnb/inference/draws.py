@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -26,7 +27,7 @@ def posterior_groups(model: Model) -> dict[str, xr.Dataset]:
         f"{chains * draws:,} draws of {size:,} parameters",
         "lower draws= and chains=, or use top_words() and predict_interval(), which hold few",
     )
-    variables = {"class_prob": (("label",), model.class_prob_draws(draws))}
+    variables: dict[str, Any] = {"class_prob": (("label",), model.class_prob_draws(draws))}
     for each in named:
         for name, values in model.block_draws(each.number, draws).items():
             variables[each.scope[name]] = each.scope.dims(name), values
@@ -69,9 +70,7 @@ def summarise(groups: Mapping[str, xr.Dataset], ci_prob: float) -> pd.DataFrame:
         columns["r_hat"], columns["ess_bulk"] = bridge.convergence(posterior)
     index = []
     for name, variable in columns["mean"].items():
-        places = pd.MultiIndex.from_product(
-            [variable[dim].values for dim in variable.dims] or [[0]]
-        )
+        places = product(*(variable[dim].values for dim in variable.dims))
         index += [f"{name}[{', '.join(map(str, at))}]" if variable.dims else name for at in places]
     values = {
         column: np.concatenate([dataset[name].values.ravel() for name in posterior])

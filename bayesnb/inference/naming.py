@@ -36,7 +36,7 @@ def named_blocks(model: Model) -> list[NamedBlock]:
     Each keeps its family's own names if they are free, and else puts the family before them.
     The default Gaussian block chooses first.
     """
-    taken, named = {"class_prob", "y", "obs", "chain", "draw"}, []
+    taken, named = {"class_prob", "y", "obs", "chain", "draw", "weight", "bias", "term"}, []
     blocks = [(number, block) for number, block in enumerate(model.blocks) if block.used.any()]
     blocks.sort(key=lambda pair: not same(pair[1].family, DEFAULT_FAMILY["number"]))
     for number, block in blocks:
@@ -48,8 +48,8 @@ def named_blocks(model: Model) -> list[NamedBlock]:
             names |= {name: prefix + name for name in wanted}
         taken.update(names.values())
         scope = Scope(names, family.dims | {"x": ("obs", family.axis)})
-        coords = {names[dim]: as_coordinate(values) for dim, values in coords.items()}
-        named.append(NamedBlock(number, block, scope, coords))
+        renamed = {names[dim]: as_coordinate(values) for dim, values in coords.items()}
+        named.append(NamedBlock(number, block, scope, renamed))
     return named
 
 

@@ -52,14 +52,14 @@ class RowsInPartitions:
         return level[0].compute()
 
 
-def map_partitions(
-    work: Callable[[Any], np.ndarray], X: Any, empty: np.ndarray, *, sized: bool
-) -> Any:
+def map_partitions(work: Callable[[Any], np.ndarray], X: Any, *, sized: bool) -> Any:
     """A lazy array of `work` on each partition. Only if `sized` are unknown lengths computed."""
     blocks, job = _delayed(X), _shared(work)
-    lengths = (
-        _lengths(X) if sized else X.chunks[0] if hasattr(X, "chunks") else [np.nan] * len(blocks)
-    )
+    if isinstance(X, da.Array):
+        empty, lengths = work(np.empty((0, *X.shape[1:]), X.dtype)), X.chunks[0]
+    else:
+        empty, lengths = work(X._meta), [np.nan] * len(blocks)
+    lengths = _lengths(X) if sized else lengths
     pieces = [
         da.from_delayed(job(block), (rows, *empty.shape[1:]), meta=empty)
         for block, rows in zip(blocks, lengths, strict=True)

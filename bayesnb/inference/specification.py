@@ -150,7 +150,9 @@ def _inferred(
 ) -> Iterator[tuple[Family | Ignore, np.ndarray]]:
     uses = np.bincount(np.concatenate([np.empty(0, int), *taken]), minlength=table.width)
     if uses.max() > 1:
-        raise ValueError(f"column {table.names[uses.argmax()]!r} is given two families; keep one")
+        raise ValueError(
+            f"column {table.names[int(uses.argmax())]!r} is given two families; keep one"
+        )
     rest = np.flatnonzero(uses == 0)
     if not len(rest):
         return

@@ -61,17 +61,21 @@ def _numbers_rows(name: Any, values: np.ndarray, rows: int) -> bool:
     if _ID_NAME.fullmatch(name):
         return len(np.unique(values)) > 0.95 * len(values)
     # The slack lets the training folds of a numbered table count as numbered too.
-    return (
-        rows >= 100 and (np.diff(values) > 0).all() and values[0] >= 0 and values[-1] < 1.5 * rows
-    )
+    counting = (np.diff(values) > 0).all() and values[0] >= 0 and values[-1] < 1.5 * rows
+    return rows >= 100 and bool(counting)
+
+
+def is_prose(cells: list[str]) -> bool:
+    """Whether strings are long, or have a few words each and mostly differ."""
+    words = np.mean([len(_WORD.findall(cell[:200])) for cell in cells])
+    return bool(words >= 8 or (words >= 2.5 and len(set(cells)) > min(len(cells) / 2, 200)))
 
 
 def _kind_of_strings(name: Any, cells: list[str]) -> Kind:
     distinct = len(set(cells))
     if all(_DATE.fullmatch(cell) for cell in cells):
         return "date"
-    words = np.mean([len(_WORD.findall(cell[:200])) for cell in cells])
-    if words >= 8 or (words >= 2.5 and distinct > min(len(cells) / 2, 200)):
+    if is_prose(cells):
         return "prose"
     unreadable = pd.to_numeric(pd.Series(cells, dtype=object), errors="coerce").isna()
     if distinct > 10 and unreadable.mean() < 0.1:

@@ -9,7 +9,6 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-Matrix = np.ndarray | sparse.csr_array
 Positions = range | np.ndarray
 
 
@@ -77,8 +76,8 @@ class Table(ABC):
         self.reject(values, np.isinf, "replace it, or leave the cell empty")
         return values
 
-    def reject(self, values: Matrix, is_bad: Callable[[np.ndarray], Any], advice: str) -> None:
-        """Raise a `ValueError` about the first of this table's `values` that `is_bad`."""
+    def reject(self, values: Any, is_bad: Callable[[np.ndarray], Any], advice: str) -> None:
+        """Raise a `ValueError` about the first of `values`, dense or CSR, that `is_bad`."""
         bad = is_bad(values if isinstance(values, np.ndarray) else values.data)
         if not bad.any():
             return
@@ -184,7 +183,7 @@ def as_table(X: Any) -> Table:
             raise ValueError(f"column {twice!r} appears twice; rename or drop one of them")
         return FrameTable(X, X.columns.tolist())
     if isinstance(X, np.ma.MaskedArray):
-        return _from_array(X.astype(float).filled(np.nan))
+        return _from_array(np.ma.filled(X.astype(float), np.nan))
     # Without dtype=object, NumPy would turn the numbers in a list of mixed rows into strings.
     values = np.asarray(X)
     return _from_array(np.asarray(X, dtype=object) if values.dtype.kind in "US" else values)

@@ -9,6 +9,9 @@ from typing import Any
 
 import numba
 import numpy as np
+from llvmlite import ir
+from numba.core import cgutils
+from numba.extending import intrinsic
 
 TILE = 128  # rows turned on their side at a time, so that the innermost loop runs along rows
 
@@ -221,11 +224,10 @@ def sum_counts(
     ends = np.zeros(len(out) + 1, dtype=np.intp)
     for k in codes:
         ends[k + 1] += 1
-    for k in range(len(out)):
-        ends[k + 1] += ends[k]
+    ends = np.cumsum(ends)
     order = np.empty(len(codes), dtype=np.intp)
-    for i, k in enumerate(codes):
-        order[ends[k]] = i
+    for row, k in enumerate(codes):
+        order[ends[k]] = row
         ends[k] += 1
     for i in order:
         totals, weight = out[codes[i]], weights[i]
@@ -235,16 +237,35 @@ def sum_counts(
     return valid
 
 
+@intrinsic
+def _prefetch(context: Any, address: Any) -> Any:
+    """A hint that `address` will soon be read. Any address is safe."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        pointer, word = cgutils.voidptr_t, cgutils.int32_t
+        kind = ir.FunctionType(ir.VoidType(), [pointer, word, word, word])
+        hint = builder.module.declare_intrinsic("llvm.prefetch", [pointer], kind)
+        builder.call(hint, [builder.inttoptr(arguments[0], pointer), word(0), word(3), word(1)])
+
+    return numba.void(address), generate
+
+
 @_loop
 def weigh_counts(
     data: np.ndarray, indices: np.ndarray, indptr: np.ndarray, evidence: np.ndarray, out: np.ndarray
 ) -> bool:
     """Add the CSR matrix times `evidence` to `out`; false as above."""
-    valid = True
+    valid, classes = True, out.shape[1]
     for i in range(len(out)):
-        for at in range(np.uintp(indptr[i]), np.uintp(indptr[i + 1])):
-            count, word = data[at], np.uintp(indices[at])
+        for at in range(indptr[i], indptr[i + 1]):
+            # Words fall all over `evidence`, so ask for a later one's row while adding this one's.
+            later = np.uintp(indices[np.uintp(min(at + 16, len(indices) - 1))])
+            for k in range(0, min(classes + 7, 64), 8):
+                _prefetch(
+                    evidence.ctypes.data + (later * np.uintp(classes) + np.uintp(k)) * np.uintp(8)
+                )
+            count, word = data[np.uintp(at)], np.uintp(indices[np.uintp(at)])
             valid &= 0 <= count < np.inf
-            for k in range(out.shape[1]):
+            for k in range(classes):
                 out[i, k] += count * evidence[word, k]
     return valid
