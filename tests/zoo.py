@@ -1,0 +1,155 @@
+"""One case for each family, and a family that is written outside the package."""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+import bayesnb as bnb
+from bayesnb.families import Family, Record, Statistics
+
+
+@dataclass(frozen=True, eq=False)
+class Waits(Statistics):
+    count: np.ndarray
+    total: np.ndarray
+
+
+@dataclass(frozen=True, eq=False)
+class TypicalRate(Record):
+    rate: np.ndarray
+
+
+@dataclass(frozen=True)
+class Exponential(Family):
+    spread: float = 1.0
+
+    dims: ClassVar = {"rate": ("label", "feature")}
+
+    def statistics(self, cells, y):
+        x = self.encode(None, cells)
+        return Waits(y.sum(~np.isnan(x)), y.sum(np.nan_to_num(x)))
+
+    def encode(self, stats, cells):
+        x = cells.floats()
+        cells.reject(x, lambda x: x < 0, "a waiting time cannot be negative")
+        return x
+
+    def estimate(self, stats):
+        return {"rate": (stats.count + 1) / (stats.total + 1 / self.prior(stats).rate)}
+
+    def log_likelihood(self, params, data):
+        rate = params["rate"].T
+        return np.nan_to_num(np.log(rate) - rate * data[..., None])
+
+    def simulate(self, stats, params, codes, rng):
+        return rng.exponential(1 / params["rate"][codes])
+
+    def prior(self, stats):
+        return TypicalRate(stats.count.sum(axis=0) / stats.total.sum(axis=0))
+
+    def pymc_parameters(self, scope, prior):
+        import pymc as pm
+
+        dims = scope.dims("rate")
+        return {"rate": pm.LogNormal(scope["rate"], np.log(prior.rate), self.spread, dims=dims)}
+
+    def pymc_observe(self, scope, params, data, y):
+        import pymc as pm
+
+        scope.observe(pm.Exponential, data, y, lam=params["rate"])
+
+
+def numbers(codes, rng):
+    mixing = np.array([[1, 0.5, 0], [0, 1, 0.3], [0, 0, 1]])
+    noise = rng.normal(size=(len(codes), 3)) @ mixing * (1 + codes[:, None] / 3)
+    return (noise + codes[:, None] * [1, -0.5, 0]) * [1, 10, 0.1] + [0, 50, -3]
+
+
+def counts(codes, rng):
+    return rng.poisson(1 + np.abs(codes[:, None] - np.arange(3))).astype(float)
+
+
+def bits(codes, rng):
+    x = 1.0 * (rng.random((len(codes), 3)) < 0.2 + codes[:, None] * [0.3, 0.1, 0])
+    x[:, 2] = np.arange(len(codes)) == 1  # a value that one row alone has
+    return x
+
+
+def levels(codes, rng):
+    x = np.array(list("uvwx"), dtype=object)[rng.binomial([1, 3, 3], 0.2 + codes[:, None] / 4)]
+    x[1, 2] = "unique"
+    return x
+
+
+def prose(codes, rng):
+    words = np.array([f"word{i}" for i in range(12)])
+    texts = [" ".join(words[rng.binomial(11, 0.3 + k / 6, rng.integers(3, 9))]) for k in codes]
+    texts[1] += " hapax hapax"
+    return np.array(texts, dtype=object)[:, None]
+
+
+def waits(codes, rng):
+    return rng.exponential(1 + codes[:, None] * [2, 0.5, 0])
+
+
+@dataclass(frozen=True)
+class Case:
+    """A family on its defaults, the same with a prior that owes nothing to the data, and data."""
+
+    family: Family
+    fixed: Family | None
+    generate: Any
+
+    def data(self, rows=45, gaps=True, seed=0):
+        rng = np.random.default_rng(seed)
+        codes = rng.permutation(np.arange(rows) % 4 % 3)
+        cells = self.generate(codes, rng)
+        if gaps:
+            cells[2:][rng.random(cells[2:].shape) < 0.1] = np.nan
+        X = pd.DataFrame(cells, columns=["km/h", "b", "c"][: cells.shape[1]]).infer_objects()
+        return X, np.array(["ant", "bee", "cat"])[codes]
+
+
+NIG = bnb.NormalInverseGamma([0, 50, -3], 0.5, 2.0, [2, 200, 0.02])
+NIW = bnb.NormalInverseWishart([0, 50, -3], 0.5, 6.0, np.diag([2, 200, 0.02]))
+EDGES = [[0, 1, 2], [40, 50], [-3.1, -3, 7]]
+SHARED = {"shared_covariance": True}
+
+CASES = {
+    "gaussian": Case(bnb.Gaussian(), bnb.Gaussian(NIG), numbers),
+    "shared variance": Case(
+        bnb.Gaussian(shared_variance=True), bnb.Gaussian(NIG, shared_variance=True), numbers
+    ),
+    "multivariate": Case(bnb.MultivariateGaussian(), bnb.MultivariateGaussian(NIW), numbers),
+    "shared covariance": Case(
+        bnb.MultivariateGaussian(**SHARED), bnb.MultivariateGaussian(NIW, **SHARED), numbers
+    ),
+    "categorical": Case(bnb.Categorical(), bnb.Categorical(0.7), levels),
+    "histogram": Case(bnb.Histogram(edges=EDGES), bnb.Histogram(edges=EDGES, alpha=0.7), numbers),
+    "bernoulli": Case(bnb.Bernoulli(), bnb.Bernoulli(0.7), bits),
+    "poisson": Case(bnb.Poisson(), bnb.Poisson(2.0, 0.7), counts),
+    "multinomial": Case(bnb.Multinomial(), bnb.Multinomial(0.7), counts),
+    "text": Case(bnb.Text(), bnb.Text(0.7), prose),
+    "student": Case(bnb.StudentT(), None, numbers),
+    "hierarchical": Case(bnb.Gaussian(hierarchical=True), None, numbers),
+    "outside": Case(Exponential(), None, waits),
+}
+CONJUGATE = [name for name, case in CASES.items() if case.fixed]
+MERGEABLE = [name for name, case in CASES.items() if case.family.mergeable]
+
+
+def mixed_table(names, rows=45, gaps=True):
+    """The data of several cases side by side, with their `features`."""
+    frames, features = [], {}
+    for name in names:
+        X, y = CASES[name].data(rows, gaps and not CASES[name].family.joint)
+        frames.append(X.add_prefix(f"{name} "))
+        features[tuple(frames[-1])] = CASES[name].family
+    return pd.concat(frames, axis=1), y, features
+
+
+def dense(values):
+    return values.toarray() if sparse.issparse(values) else np.asarray(values)
