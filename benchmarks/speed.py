@@ -1,0 +1,158 @@
+"""Times faster than scikit-learn, in one run and through the public methods.
+
+Run `python benchmarks/speed.py [WORD ...]` on a quiet machine. Words choose rows by name.
+"""
+
+import subprocess
+import sys
+import time
+import tracemalloc
+from functools import partial
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.naive_bayes import CategoricalNB, GaussianNB, MultinomialNB
+
+import bayesnb as bnb
+
+
+def seconds(call, budget=1.5):
+    """The fastest of at least three calls, or of one if it is slow."""
+    times = []
+    while sum(times) < budget or (len(times) < 3 and sum(times) < 5 * budget):
+        start = time.perf_counter()
+        call()
+        times.append(time.perf_counter() - start)
+    return min(times)
+
+
+def peak_bytes(call):
+    tracemalloc.start()
+    call()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return peak
+
+
+def gaussian(rows=1_000_000, columns=50, classes=5, form=np.asarray):
+    rng = np.random.default_rng(0)
+    y = rng.integers(classes, size=rows)
+    X = rng.standard_normal((rows, columns))
+    X += rng.normal(0, 0.3, (classes, columns))[y]
+    return form(X), y
+
+
+def with_gaps(X):
+    X[np.random.default_rng(1).random(X.shape) < 0.1] = np.nan
+    return X
+
+
+def levels():
+    rng = np.random.default_rng(0)
+    return rng.integers(10, size=(1_000_000, 30)), rng.integers(5, size=1_000_000)
+
+
+def documents(rows=500_000, length=40, words=100_000):
+    rng = np.random.default_rng(0)
+    cells = np.repeat(np.arange(rows), length), rng.integers(words, size=rows * length)
+    X = sparse.csr_matrix((np.ones(rows * length), cells), shape=(rows, words))
+    return X, rng.integers(20, size=rows)
+
+
+def compare(make_data, ours, peer):
+    X, y = make_data()
+    stored = X.data if sparse.issparse(X) else np.asarray(X)
+    # scikit-learn refuses gaps, so it gets them filled beforehand, free of charge.
+    filled = np.nan_to_num(X) if isinstance(X, np.ndarray) and np.isnan(X).any() else X
+    ours.fit(X, y).predict_proba(X)
+    fit, predict = seconds(lambda: ours.fit(X, y)), seconds(lambda: ours.predict_proba(X))
+    return {
+        "fit": seconds(lambda: peer.fit(filled, y)) / fit,
+        "predict_proba": seconds(lambda: peer.predict_proba(filled)) / predict,
+        "fit ms": 1e3 * fit,
+        "predict ms": 1e3 * predict,
+        "fit / X.sum()": fit / seconds(stored.sum, 0.3),
+        "fit memory, % of X": 100 * peak_bytes(lambda: ours.fit(X, y)) / stored.nbytes,
+    }
+
+
+def one_row(ours):
+    X, y = gaussian()
+    calls = [partial(model.fit(X, y).predict_proba, X[:1]) for model in (ours, GaussianNB())]
+    own, peer = (seconds(call, 0.3) for call in calls)
+    return {"predict_proba": peer / own, "predict ms": 1e3 * own}
+
+
+def first_call():
+    """Seconds for the first fit and prediction in a new process, after the imports."""
+    script = """
+import time, numpy as np
+from {} as Model
+X, y = np.random.default_rng(0).standard_normal(({rows}, 50)), np.arange({rows}) % 5
+start = time.perf_counter()
+Model().fit(X, y).predict_proba(X)
+print(time.perf_counter() - start)
+"""
+    return {
+        f"{rows:,} rows, {name}": float(
+            subprocess.check_output([sys.executable, "-c", script.format(source, rows=rows)])
+        )
+        for rows in (1000, 1_000_000)
+        for name, source in [
+            ("bayesnb", "bayesnb import NaiveBayes"),
+            ("scikit-learn", "sklearn.naive_bayes import GaussianNB"),
+        ]
+    }
+
+
+def scaling():
+    """Time on ten times the rows, as a multiple."""
+    X, y = gaussian(2_000_000)
+    model = bnb.NaiveBayes().fit(X, y)
+    calls = {
+        "fit": lambda n: model.fit(X[:n], y[:n]),
+        "predict": lambda n: model.predict_proba(X[:n]),
+    }
+    return {
+        name: seconds(partial(call, len(y))) / seconds(partial(call, len(y) // 10))
+        for name, call in calls.items()
+    }
+
+
+def intervals():
+    X, y = gaussian(100_000, 20, 10)
+    model, start = bnb.BayesianNaiveBayes().fit(X, y), time.perf_counter()
+    peak = peak_bytes(lambda: model.predict_interval(X))
+    return {"peak MB": peak / 1e6, "seconds": time.perf_counter() - start}
+
+
+point, exact = bnb.NaiveBayes(), bnb.BayesianNaiveBayes()
+SHAPES = {
+    "1,000,000 × 50": gaussian,
+    "wide": partial(gaussian, 200_000, 200, 20),
+    "narrow": partial(gaussian, 2_000_000, 8),
+    "float32": partial(gaussian, form=np.float32),
+    "pandas": partial(gaussian, form=pd.DataFrame),
+    "10% missing": partial(gaussian, form=with_gaps),
+}
+ISOTONIC = CalibratedClassifierCV(GaussianNB(), method="isotonic")
+RATIOS = {
+    **{f"point, {k}": partial(compare, v, point, GaussianNB()) for k, v in SHAPES.items()},
+    **{f"exact, {k}": partial(compare, v, exact, GaussianNB()) for k, v in SHAPES.items()},
+    "point, one row": partial(one_row, point),
+    "exact, one row": partial(one_row, exact),
+    "Categorical": partial(compare, levels, bnb.NaiveBayes(bnb.Categorical()), CategoricalNB()),
+    "Multinomial": partial(compare, documents, point, MultinomialNB()),
+    "calibrated": partial(compare, gaussian, bnb.CalibratedNaiveBayes(), ISOTONIC),
+}
+
+if __name__ == "__main__":
+    words = sys.argv[1:] or [""]
+    chosen = {name: run() for name, run in RATIOS.items() if any(word in name for word in words)}
+    if chosen:
+        print(pd.DataFrame(chosen).T.to_string(float_format="{:.3g}".format, na_rep=""))
+    for extra in (first_call, scaling, intervals):
+        if any(word in extra.__name__ for word in words):
+            print(extra.__name__, {name: round(value, 3) for name, value in extra().items()})
