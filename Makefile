@@ -1,0 +1,43 @@
+# `make demo` and `make test` set up all that they need: uv, and a virtual environment.
+
+PYTHON ?= python3
+VENV ?= .venv
+UV := $(or $(shell command -v uv),.tools/bin/uv)
+BIN := $(VENV)/bin
+# Side by side, test processes would fight over the cores with threads of their own.
+PYTEST := OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest -n auto --maxprocesses 4 --dist loadfile
+
+.PHONY: demo test lint notebooks api lock install
+
+demo: install
+	$(BIN)/bayesnb study
+
+test: install
+	$(PYTEST)
+
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+notebooks: install
+	$(PYTEST) --dist load -m notebook tests/test_notebooks.py
+
+api: install
+	$(BIN)/pdoc --docformat numpy --output-directory build/api bayesnb
+
+lock: | $(UV)
+	$(UV) pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate \
+		--extra all --group dev pyproject.toml --output-file requirements.lock
+
+install: $(VENV)/installed
+
+$(VENV)/installed: requirements.lock pyproject.toml | $(UV)
+	$(UV) venv --quiet --allow-existing --python $(PYTHON) $(VENV)
+	$(UV) pip install --quiet --compile-bytecode --python $(VENV) -r requirements.lock --editable .
+	touch $@
+
+# Debian's Python may have pip without venv, or venv without pip.
+.tools/bin/uv:
+	$(PYTHON) -m pip install --quiet --target .tools uv || \
+		($(PYTHON) -m venv .tools && .tools/bin/python -m pip install --quiet uv)
