@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from math import prod
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 
@@ -21,6 +21,11 @@ JOINT = Kind(rate=3.0)
 
 _IMAGINARY_ROWS = 3.0  # in each cell
 _NOISE_POOL = 509
+
+
+@dataclass(frozen=True, eq=False)
+class CellCounts(LevelCounts):
+    shared: ClassVar = ("sizes",)
 
 
 @dataclass(eq=False)
@@ -94,7 +99,7 @@ class Histograms(Source):
 
     factors: tuple[Factor, ...]
     chosen: tuple[tuple[Key, bool], ...]
-    stats: LevelCounts
+    stats: CellCounts
 
     @classmethod
     def of(cls, cells: Cells, chosen: Sequence[tuple[Key, bool]]) -> Self:
@@ -103,7 +108,7 @@ class Histograms(Source):
         used = sorted({number for key in keys for number in key})
         renumbered = tuple((tuple(map(used.index, key)), only) for key, only in chosen)
         sizes = np.array([cells.size(key) for key in keys])
-        stats = LevelCounts(np.hstack([cells.count(key) for key in keys]), sizes)
+        stats = CellCounts(np.hstack([cells.count(key) for key in keys]), sizes)
         return cls(tuple(cells.factors[number] for number in used), renumbered, stats)
 
     @cached_property
@@ -144,7 +149,7 @@ class Histograms(Source):
             out.append(cells.term(key, interaction).T[:, None] + error)
         return damped(np.stack(out, axis=1))
 
-    def statistics(self, view: View, y: Labels) -> LevelCounts:
+    def statistics(self, view: View, y: Labels) -> CellCounts:
         cells = Cells(self.factors, view, y)
         return replace(self.stats, count=np.hstack([cells.count(key) for key in self._counts]))
 

@@ -69,6 +69,7 @@ def weighted_groups(model: WeightedModel) -> dict[str, xr.Dataset]:
         "weight": (("term",), draws[:, :-classes]),
         "bias": (("label",), draws[:, -classes:]),
     }
+    variables = {name: pair for name, pair in variables.items() if pair[1].size}
     posterior = labelled(variables, _coordinates(model), model.chains.chains)
     return groups | {"posterior": posterior.assign(groups["posterior"].data_vars)}
 

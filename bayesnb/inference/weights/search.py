@@ -13,11 +13,11 @@ from bayesnb.inference.weights.sources import damped
 ROUGH = 0.5  # nats: how near to the mode a fit need be while the terms are still changing
 _MOST_ADDED = 24  # in a round
 
+_LEAST_GAIN = 2.0  # log Bayes factor
 _ROUNDS = 4
 _PAIRS_TRIED = 1000  # in a round
 _EXTENDED = 20  # of the histograms in hand, in a round
 _OFFERS = 4  # from one histogram
-_LEAST_GAIN = 2.0  # log Bayes factor
 _EFFECT_PRECISION = 4.0
 _MOST_CELLS = 2**16  # times classes
 _SETTLED = 0.003  # a row with no larger residual has nothing to tell
@@ -38,9 +38,13 @@ def search(
             for i in np.argsort(-at[fixed : fixed + len(chosen)].round(6), kind="stable")
         ]
         parents = [*dict.fromkeys(held + best)][:_EXTENDED] + singles[turn % stride :: stride]
-        gains = _gains(regression, at, cells, parents, {frozenset(key) for key in held})
+        gains, tried = _gains(regression, at, cells, parents, {frozenset(key) for key in held})
         best = sorted(gains, key=lambda key: -gains[key])[:_MOST_ADDED]
-        new = [(key, only) for key in best if gains[key] > _LEAST_GAIN for only in (False, True)]
+        new = [
+            (key, only)
+            for key in _discoveries(best, gains, tried, _unexplained(regression, at))
+            for only in (False, True)
+        ]
         if not new:
             if turn + 1 >= max(2, stride):
                 break
@@ -62,8 +66,9 @@ def search(
 
 def _gains(
     regression: Regression, at: np.ndarray, cells: Cells, parents: list[Key], held: set[frozenset]
-) -> dict[Key, float]:
-    """The most promising ways to cross each of `parents` with one more column."""
+) -> tuple[dict[Key, float], int]:
+    """The most promising ways to cross each of `parents` with one more column, with their log
+    Bayes factors; and the number of ways that were tried."""
     proba = np.exp(regression.log_proba(at))
     residuals = regression.residuals(proba)
     rows = np.flatnonzero(np.abs(residuals).max(axis=0) > _SETTLED * regression.counts)
@@ -73,14 +78,32 @@ def _gains(
     # The levels of all factors end to end, and one more for every missing cell.
     levels = np.array([cells.cell((number,))[rows] for number in range(len(sizes))]).T
     levels = np.where(levels < 0, sizes.sum(), levels + np.cumsum(sizes) - sizes).astype(np.int32)
-    gains, taken = {}, set(held)
+    gains, taken, tried = {}, set(held), 0
     for parent in parents:
         gain = _log_bayes_factors(cells.cell(parent)[rows], levels, sizes, moments).round(6)
         small = sizes * cells.size(parent) * len(proba) <= _MOST_CELLS
         allowed = np.flatnonzero(small & ~np.isin(columns, columns[list(parent)]))
+        tried += len(allowed)
         for key in _fresh(parent, allowed[np.argsort(-gain[allowed], kind="stable")], taken):
             gains[key] = gain[key[-1]]
-    return gains
+    return gains, tried
+
+
+def _discoveries(best: list[Key], gains: dict[Key, float], tried: int, noise: float) -> list[Key]:
+    """The most of `best` whose k Bayes factors all exceed `(tried / k) ** noise`.
+
+    With labels that are all noise, this is the e-value form of Benjamini and Hochberg's rule (Wang
+    and Ramdas, 2022): a lone winner must outweigh the whole search. It eases as the labels become
+    predictable, since a false term then has less noise to fit.
+    """
+    bars = np.maximum(noise * np.log(tried / np.arange(1, len(best) + 1)), _LEAST_GAIN)
+    passing = np.flatnonzero([gains[key] for key in best] > bars)
+    return best[: passing.max(initial=-1) + 1]
+
+
+def _unexplained(regression: Regression, at: np.ndarray) -> float:
+    """The share of the labels' log loss that the fit leaves."""
+    return regression.loss(at)[0] / max(regression.loss(0 * at)[0], 1e-300)
 
 
 def _fresh(parent: Key, ranked: Sequence[int], taken: set[frozenset]) -> Iterator[Key]:
