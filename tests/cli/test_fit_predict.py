@@ -40,7 +40,10 @@ def test_predictions_are_those_of_the_library(run, birds, flag, name):
         interval = model.predict_interval(birds, 0.8).sel(label="tern")
         assert_allclose(out[["lower_tern", "upper_tern"]], interval)
     assert table(run("predict m.nc birds.csv --no-intervals")).shape[1] == 3
-    assert run("show m.nc").stdout.startswith(name)
+    shown = run("show m.nc").stdout
+    assert shown.startswith(name)
+    if name == "CalibratedNaiveBayes":
+        assert f"{model.weights_.max():.2f}  {model.weights_.idxmax()}" in shown
 
 
 def test_a_file_in_another_form_gets_the_same_predictions(run, birds):
