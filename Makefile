@@ -5,7 +5,7 @@ VENV ?= .venv
 UV := $(or $(shell command -v uv),.tools/bin/uv)
 BIN := $(VENV)/bin
 # Side by side, test processes would fight over the cores with threads of their own.
-PYTEST := OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest -n auto --maxprocesses 4 --dist loadfile
+PYTEST := OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest -n auto --maxprocesses 4 --dist worksteal
 
 .PHONY: demo test lint notebooks api lock install
 
@@ -21,7 +21,7 @@ lint: install
 	$(BIN)/mypy
 
 notebooks: install
-	$(PYTEST) --dist load -m notebook tests/test_notebooks.py
+	$(PYTEST) -m notebook tests/test_notebooks.py
 
 api: install
 	$(BIN)/pdoc --docformat numpy --output-directory build/api bayesnb

@@ -18,7 +18,7 @@ from sklearn.naive_bayes import CategoricalNB, GaussianNB, MultinomialNB
 import bayesnb as bnb
 
 
-def seconds(call, budget=1.5):
+def seconds(call, budget=1.0):
     """The fastest of at least three calls, or of one if it is slow."""
     times = []
     while sum(times) < budget or (len(times) < 3 and sum(times) < 5 * budget):
@@ -61,28 +61,33 @@ def documents(rows=500_000, length=40, words=100_000):
     return X, rng.integers(20, size=rows)
 
 
-def compare(make_data, ours, peer):
+def compare(make_data, peer, **contenders):
     X, y = make_data()
     stored = X.data if sparse.issparse(X) else np.asarray(X)
     # scikit-learn refuses gaps, so it gets them filled beforehand, free of charge.
     filled = np.nan_to_num(X) if isinstance(X, np.ndarray) and np.isnan(X).any() else X
-    ours.fit(X, y).predict_proba(X)
-    fit, predict = seconds(lambda: ours.fit(X, y)), seconds(lambda: ours.predict_proba(X))
-    return {
-        "fit": seconds(lambda: peer.fit(filled, y)) / fit,
-        "predict_proba": seconds(lambda: peer.predict_proba(filled)) / predict,
-        "fit ms": 1e3 * fit,
-        "predict ms": 1e3 * predict,
-        "fit / X.sum()": fit / seconds(stored.sum, 0.3),
-        "fit memory, % of X": 100 * peak_bytes(lambda: ours.fit(X, y)) / stored.nbytes,
-    }
+    peer_fit = seconds(partial(peer.fit, filled, y))
+    peer_predict = seconds(partial(peer.predict_proba, filled))
+    for name, ours in contenders.items():
+        ours.fit(X, y).predict_proba(X)
+        fit, predict = seconds(partial(ours.fit, X, y)), seconds(partial(ours.predict_proba, X))
+        figures = {
+            "fit": peer_fit / fit,
+            "predict_proba": peer_predict / predict,
+            "fit ms": 1e3 * fit,
+            "predict ms": 1e3 * predict,
+            "fit / X.sum()": fit / seconds(stored.sum, 0.3),
+            "fit memory, % of X": 100 * peak_bytes(partial(ours.fit, X, y)) / stored.nbytes,
+        }
+        yield name, figures
 
 
-def one_row(ours):
+def one_row(**contenders):
     X, y = gaussian()
-    calls = [partial(model.fit(X, y).predict_proba, X[:1]) for model in (ours, GaussianNB())]
-    own, peer = (seconds(call, 0.3) for call in calls)
-    return {"predict_proba": peer / own, "predict ms": 1e3 * own}
+    peer = seconds(partial(GaussianNB().fit(X, y).predict_proba, X[:1]), 0.3)
+    for name, ours in contenders.items():
+        own = seconds(partial(ours.fit(X, y).predict_proba, X[:1]), 0.3)
+        yield name, {"predict_proba": peer / own, "predict ms": 1e3 * own}
 
 
 def first_call():
@@ -138,19 +143,22 @@ SHAPES = {
     "10% missing": partial(gaussian, form=with_gaps),
 }
 ISOTONIC = CalibratedClassifierCV(GaussianNB(), method="isotonic")
-RATIOS = {
-    **{f"point, {k}": partial(compare, v, point, GaussianNB()) for k, v in SHAPES.items()},
-    **{f"exact, {k}": partial(compare, v, exact, GaussianNB()) for k, v in SHAPES.items()},
-    "point, one row": partial(one_row, point),
-    "exact, one row": partial(one_row, exact),
-    "Categorical": partial(compare, levels, bnb.NaiveBayes(bnb.Categorical()), CategoricalNB()),
-    "Multinomial": partial(compare, documents, point, MultinomialNB()),
-    "calibrated": partial(compare, gaussian, bnb.CalibratedNaiveBayes(), ISOTONIC),
+WORK = {
+    **{k: compare(v, GaussianNB(), point=point, exact=exact) for k, v in SHAPES.items()},
+    "one row": one_row(point=point, exact=exact),
+    "Categorical": compare(levels, CategoricalNB(), point=bnb.NaiveBayes(bnb.Categorical())),
+    "Multinomial": compare(documents, MultinomialNB(), point=point),
+    "calibrated": compare(gaussian, ISOTONIC, calibrated=bnb.CalibratedNaiveBayes()),
 }
 
 if __name__ == "__main__":
     words = sys.argv[1:] or [""]
-    chosen = {name: run() for name, run in RATIOS.items() if any(word in name for word in words)}
+    chosen = {
+        (work, model): figures
+        for work, results in WORK.items()
+        if any(word in work for word in words)
+        for model, figures in results
+    }
     if chosen:
         print(pd.DataFrame(chosen).T.to_string(float_format="{:.3g}".format, na_rep=""))
     for extra in (first_call, scaling, intervals):

@@ -6,16 +6,17 @@ labels are summed out, so NUTS sees only the parameters of the classifier and th
 
 import numpy as np
 import pymc as pm
-from sklearn.datasets import load_iris
 
 import bayesnb as bnb
 
-X, truth = load_iris(return_X_y=True)
 rng = np.random.default_rng(0)
+truth = np.arange(300) % 3
+X = rng.normal(truth[:, None] * [2, -2, 1], 1 + truth[:, None] * [0, 0, 0.3])
 wrong = rng.random(len(truth)) < 0.25
 recorded = (truth + wrong * rng.integers(1, 3, len(truth))) % 3
 
-naive = bnb.BayesianNaiveBayes(random_state=0).fit(X, recorded)
+prior = bnb.NormalInverseGamma(mean=0, kappa=0.1, alpha=2, beta=2)
+naive = bnb.BayesianNaiveBayes(bnb.Gaussian(prior), random_state=0).fit(X, recorded)
 
 # With no rows, `to_pymc` gives the priors alone, to which any likelihood can be added.
 with naive.to_pymc(X[:0], recorded[:0]) as model:
@@ -24,8 +25,12 @@ with naive.to_pymc(X[:0], recorded[:0]) as model:
     p_recorded = pm.math.where(recorded[:, None] == np.arange(3), 1 - error_rate, error_rate / 2)
     log_joint = pm.math.log(model["class_prob"] * p_recorded) + log_x
     pm.Potential("rows", pm.math.logsumexp(log_joint, axis=1).sum())
-    # Chains that start at the same, unjittered point agree on which class is which.
-    idata = pm.sample(random_seed=0, nuts_sampler="pymc", init="adapt_diag", chains=2, cores=1)
+    # A mixture has a mode for each naming of its components, so start at the labelled one.
+    # `mu_z` is `mu` in the prior's units, which here are the data's own.
+    start = {"mu_z": naive.idata_["posterior"]["mu"].mean(["chain", "draw"]).values}
+    idata = pm.sample(
+        nuts_sampler="pymc", init="adapt_diag", initvals=start, cores=1, random_seed=0
+    )
 
 aware = naive.with_posterior(idata)
 

@@ -11,7 +11,7 @@ import bayesnb as bnb
 
 rng = np.random.default_rng(0)
 y = np.arange(1000) % 2
-X = rng.normal(y[:, None] * [2, 1.5, 1, 0, 0], 1 + y[:, None] * [0, 0, 0.5, 0.5, 0])
+X = rng.normal(y[:, None], size=(len(y), 10))
 labelled, unlabelled, test = slice(6), slice(6, 400), slice(400, None)
 
 prior = bnb.NormalInverseGamma(mean=0, kappa=0.2, alpha=3, beta=3)
@@ -21,8 +21,12 @@ with few.to_pymc(X[labelled], y[labelled]) as model:
     log_x = pm.logp(pm.Normal.dist(model["mu"], model["sigma"]), X[unlabelled, None]).sum(axis=-1)
     log_joint = pm.math.log(model["class_prob"]) + log_x
     pm.Potential("unlabelled", pm.math.logsumexp(log_joint, axis=1).sum())
-    # Chains that start at the same, unjittered point agree on which class is which.
-    idata = pm.sample(random_seed=0, nuts_sampler="pymc", init="adapt_diag", chains=2, cores=1)
+    # A mixture has a mode for each naming of its components, so start at the labelled one.
+    # `mu_z` is `mu` in the prior's units, which here are the data's own.
+    start = {"mu_z": few.idata_["posterior"]["mu"].mean(["chain", "draw"]).values}
+    idata = pm.sample(
+        nuts_sampler="pymc", init="adapt_diag", initvals=start, cores=1, random_seed=0
+    )
 
 all_rows = few.with_posterior(idata)
 

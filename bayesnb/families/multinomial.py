@@ -22,7 +22,7 @@ from bayesnb.inputs.table import Table
 from bayesnb.kernels import compiled, frozen
 from bayesnb.limits import require_room
 
-_ALPHAS = np.logspace(-2, 2, 13)
+_ALPHAS = np.logspace(-2, 0.5, 11)
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,6 +7,7 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 
+from bayesnb.inference import bridge
 from bayesnb.inference.model import Model
 from bayesnb.inference.naming import NamedBlock, coordinates, named_blocks
 from bayesnb.inference.rows import Rows, RowsInMemory
@@ -16,6 +17,7 @@ from bayesnb.inputs.table import Table
 
 def generative_model(model: Model, table: Table, y: Labels) -> pm.Model:
     """Labels drawn from the class probabilities, and rows drawn given their labels."""
+    bridge.allow_label_dimension()
     named = named_blocks(model)
     with pm.Model(coords=coordinates(model, named) | {"obs": np.arange(len(table))}) as assembled:
         labels = pm.Categorical("y", class_prob(model), observed=y.codes, dims="obs")

@@ -6,6 +6,7 @@ The rest of the package speaks `xarray`. Both libraries are imported on first us
 import logging
 import warnings
 from collections.abc import Mapping
+from functools import cache, wraps
 from importlib.metadata import version
 from typing import Any
 
@@ -24,8 +25,32 @@ def _arviz() -> Any:
     return arviz
 
 
+@cache
+def allow_label_dimension() -> None:
+    """Let `az.summary` and `az.psense_summary` take a dimension called `label`.
+
+    ArviZ 1 makes its tables by stacking into a dimension of that very name, and so raises on any
+    posterior that has one. This changes nothing but that case.
+    """
+    if _legacy():
+        return
+    from arviz_base import reorg
+
+    stack: Any = reorg.dataset_to_dataarray
+
+    @wraps(stack)
+    def stack_beside_label(ds: xr.Dataset, *args: Any, **kwargs: Any) -> xr.DataArray:
+        if "label" not in ds.dims or kwargs.get("new_dim") != "label":
+            return stack(ds, *args, **kwargs)
+        stacked = stack(ds, *args, **kwargs | {"new_dim": "_stacked"})
+        return stacked.drop_vars("label", errors="ignore").rename(_stacked="label")
+
+    reorg.dataset_to_dataarray = stack_beside_label
+
+
 def to_arviz(groups: Mapping[str, xr.Dataset]) -> Any:
     """What the installed ArviZ takes: a `DataTree`, or an `InferenceData`."""
+    allow_label_dimension()
     tree = xr.DataTree.from_dict(groups)
     return _arviz().InferenceData.from_datatree(tree) if _legacy() else tree
 

@@ -30,15 +30,16 @@ def infer_kinds(table: Table) -> list[Kind]:
     if not isinstance(table, FrameTable):
         return ["category" if table.cells.dtype == bool else "number"] * table.width
     step = max(1, len(table) // _SAMPLE_ROWS)
+    alone = table.width == 1
     return [
         "number"
         if dtype.kind == "f" and not _ID_NAME.fullmatch(str(name))
-        else _kind(name, table.column(position), step)
+        else _kind(name, table.column(position), step, alone)
         for position, (name, dtype) in enumerate(zip(table.names, table.cells.dtypes, strict=True))
     ]
 
 
-def _kind(name: Any, column: pd.Series, step: int) -> Kind:
+def _kind(name: Any, column: pd.Series, step: int, alone: bool) -> Kind:
     if isinstance(column.dtype, pd.CategoricalDtype):
         return "category"
     cells = column.iloc[::step].dropna()
@@ -51,7 +52,11 @@ def _kind(name: Any, column: pd.Series, step: int) -> Kind:
         return "date"
     if content in _NUMBERS:
         return "id" if _numbers_rows(name, cells.to_numpy(float), len(column)) else "number"
-    return "category" if content == "boolean" else _kind_of_strings(name, cells.map(str).tolist())
+    return (
+        "category"
+        if content == "boolean"
+        else _kind_of_strings(name, cells.map(str).tolist(), alone)
+    )
 
 
 def _numbers_rows(name: Any, values: np.ndarray, rows: int) -> bool:
@@ -65,17 +70,18 @@ def _numbers_rows(name: Any, values: np.ndarray, rows: int) -> bool:
     return rows >= 100 and bool(counting)
 
 
-def is_prose(cells: list[str]) -> bool:
+def is_prose(cells: list[str], alone: bool = False) -> bool:
     """Whether strings are long, or have a few words each and mostly differ."""
+    few = 1.5 if alone else 2.5  # beside other columns, two words are likelier to be a name
     words = np.mean([len(_WORD.findall(cell[:200])) for cell in cells])
-    return bool(words >= 8 or (words >= 2.5 and len(set(cells)) > min(len(cells) / 2, 200)))
+    return bool(words >= 8 or (words >= few and len(set(cells)) > min(len(cells) / 2, 200)))
 
 
-def _kind_of_strings(name: Any, cells: list[str]) -> Kind:
+def _kind_of_strings(name: Any, cells: list[str], alone: bool) -> Kind:
     distinct = len(set(cells))
     if all(_DATE.fullmatch(cell) for cell in cells):
         return "date"
-    if is_prose(cells):
+    if is_prose(cells, alone):
         return "prose"
     unreadable = pd.to_numeric(pd.Series(cells, dtype=object), errors="coerce").isna()
     if distinct > 10 and unreadable.mean() < 0.1:

@@ -103,6 +103,11 @@ def test_kinds_of_column_are_inferred_and_printed():
     assert_array_equal(model.predict_proba(table.iloc[:, 5:]), model.predict_proba(table))
 
 
+def test_a_list_of_short_documents_is_text():
+    model = bnb.NaiveBayes().fit(["win cash", "lunch today", "free cash", "hello"], [1, 0, 1, 0])
+    assert model.predict(["cash prize"]).tolist() == [1]
+
+
 def test_numbers_written_as_text_get_a_notice():
     ages = pd.DataFrame({"age": [*map(str, np.arange(60) % 20), "unknown"]})
     with pytest.warns(bnb.Notice, match="'age' holds numbers written as text, but for 'unknown'"):

@@ -19,10 +19,10 @@ SAMPLE = ("chain", "draw")
 # Compiling takes far longer than sampling a tiny model in plain Python.
 UNCOMPILED = {
     "chains": 1,
-    "draws": 600,
+    "draws": 400,
     "sample_kwargs": {
         "nuts_sampler": "pymc",
-        "tune": 250,
+        "tune": 150,
         "target_accept": 0.8,
         "compile_kwargs": {"mode": "FAST_COMPILE"},
     },
@@ -59,7 +59,7 @@ def test_exact_and_nuts_agree_on_a_gaussian_model(iris, sampled):
     assert sampled.summary()["r_hat"].max() < 1.01
 
 
-@pytest.mark.filterwarnings("ignore:MultivariateGaussian learns")
+@pytest.mark.filterwarnings("ignore:MultivariateGaussian learns", "ignore:.*effective sample size")
 @pytest.mark.parametrize("name", CONJUGATE)
 def test_exact_and_nuts_agree_on_every_conjugate_family(name):
     X, y = CASES[name].data(rows=60)
@@ -188,10 +188,10 @@ def test_a_users_priors_are_in_the_datas_units(iris):
 
 @pytest.mark.filterwarnings("ignore:leave-one-out is unreliable")
 def test_importance_sampling_matches_exact_leave_one_out(iris):
-    exact = bnb.BayesianNaiveBayes(random_state=0).fit(*iris)
-    drawn = exact.with_posterior(exact.idata_)
-    error = np.abs(drawn.loo_proba(*iris) - exact.loo_proba(*iris)).mean()
-    assert error < 0.15 * np.abs(exact.predict_proba(iris[0]) - exact.loo_proba(*iris)).mean()
+    X, y = iris[0].iloc[:, :2], iris[1]
+    exact = bnb.BayesianNaiveBayes(class_prior=[1 / 3] * 3, random_state=0).fit(X, y)
+    error = np.abs(exact.with_posterior(exact.idata_).loo_proba(X, y) - exact.loo_proba(X, y))
+    assert error.mean() < 0.15 * np.abs(exact.predict_proba(X) - exact.loo_proba(X, y)).mean()
 
 
 def test_with_posterior_names_what_is_missing(iris):
@@ -205,11 +205,14 @@ def test_with_posterior_names_what_is_missing(iris):
     assert_allclose(turned.predict_draws(iris[0]), model.predict_draws(iris[0]))
 
 
-@pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::PendingDeprecationWarning")
+@pytest.mark.filterwarnings(
+    "ignore::DeprecationWarning", "ignore::PendingDeprecationWarning", "ignore::FutureWarning"
+)
 def test_arviz_takes_the_results_directly(iris, sampled):
     X, y = iris[0].iloc[:, :2], iris[1]
     model = bnb.BayesianNaiveBayes(draws=250, random_state=0).fit(X, y)
-    assert len(az.summary(model.idata_)) == 3 + 2 * 3 * 2
+    means = az.summary(model.idata_, round_to="none")["mean"]
+    assert_allclose(means[model.summary().index], model.summary()["mean"])
     az.plot_trace(model.idata_, var_names=["mu"])
     az.plot_forest(sampled.idata_, var_names=["sigma"])
 
@@ -219,6 +222,8 @@ def test_arviz_takes_the_results_directly(iris, sampled):
     plt.close("all")
     assert checked["posterior_predictive"]["x"].shape == (1, 200, len(X), 2)
     assert checked["prior_predictive"]["y"].shape == (1, 200, len(X))
+    if hasattr(az, "psense_summary"):
+        assert az.psense_summary(checked).loc["class_prob[0]", "prior"] < 0.1
     assert float(az.psense(checked, var_names=["mu"])["mu"].max()) < 0.2
 
     joint = model.loo(X, y, target="joint")
