@@ -52,12 +52,13 @@ def test_the_mode_is_what_a_general_optimiser_finds(regression):
 
 def test_laplace_inverts_the_numerical_curvature(regression):
     mode = regression.mode()
-    free, root = np.flatnonzero(mode), regression.laplace_root(mode)
-    curvature = approx_fprime(
-        mode, lambda at: approx_fprime(at, lambda x: regression.loss(x)[0], 1e-4), 1e-4
-    )
-    assert_allclose(root[free] @ root[free].T, np.linalg.inv(curvature[free][:, free]), atol=2e-4)
-    assert not root[mode == 0].any()
+    root = regression.laplace_root(mode)
+
+    def slope(at):
+        return approx_fprime(at, lambda x: regression.loss(x)[0], 1e-4)
+
+    precision = approx_fprime(mode, slope, 1e-4) + np.diag((mode == 0) * slope(mode) ** 2)
+    assert_allclose(root @ root.T, np.linalg.inv(precision), atol=2e-4)
 
 
 def test_a_pool_shares_one_normal_level():

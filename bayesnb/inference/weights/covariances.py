@@ -112,8 +112,11 @@ def _filled(
 ) -> tuple[Table, np.ndarray]:
     """Standardised cells without gaps, and the share of each row that was present."""
     with np.errstate(over="ignore"):
-        z = np.clip((x - centre) / spread, -1e6, 1e6)
-    missing = np.isnan(z)
+        z = x - centre
+        z /= spread
+    missing = np.isnan(z.clip(-1e6, 1e6, out=z))
+    if not missing.any():
+        return as_cells(z), np.ones(len(z))
     gaps = np.count_nonzero(missing, axis=1)
     z[missing] = 0
     for size in np.unique(gaps[gaps > 0]):

@@ -60,14 +60,15 @@ def _fit(
     if dependence:
         regression, at, chosen = search(regression, cells)
         sources += [Histograms.of(cells, chosen)] if chosen else []
+    at = regression.mode(at, tolerance if rows is None else ROUGH)
+    sources, regression, at = _pruned(sources, len(own), regression, at)
     if rows is not None:
         sources = _on_all_rows(base, coding, sources, rows)
         regression = regress(sources)
-    at = regression.mode(at, tolerance)
-    remaining, kept = _pruned(sources, at, len(own))
-    coefficients = Coefficients(np.delete(at, np.flatnonzero(~kept)))
-    model = WeightedModel(**vars(base), coding=coding, sources=remaining, coefficients=coefficients)
-    return model, regression.only(kept)
+        sources, regression, at = _pruned(sources, len(own), regression, regression.mode(at))
+    centre = Coefficients(at)
+    model = WeightedModel(**vars(base), coding=coding, sources=tuple(sources), coefficients=centre)
+    return model, regression
 
 
 def regression_on(
@@ -140,9 +141,9 @@ def _merged(first: list, second: list) -> list:
 
 
 def _pruned(
-    sources: list[Source], at: np.ndarray, own: int
-) -> tuple[tuple[Source, ...], np.ndarray]:
-    """Without the added terms that got no weight; and which of all terms remain."""
+    sources: list[Source], own: int, regression: Regression, at: np.ndarray
+) -> tuple[list[Source], Regression, np.ndarray]:
+    """Without the terms that got no weight, but for those of the first `own` sources."""
     remaining, kept, start = [], [], 0
     for number, source in enumerate(sources):
         active = at[start : (start := start + len(source.terms))] > 0
@@ -151,4 +152,5 @@ def _pruned(
             remaining.append(source.pruned(active))
             names = set(remaining[-1].terms)
         kept += [term in names for term in source.terms]
-    return tuple(remaining), np.array(kept, bool)
+    mask = np.array(kept, bool)
+    return remaining, regression.only(mask), np.delete(at, np.flatnonzero(~mask))

@@ -11,7 +11,7 @@ import numpy as np
 from bayesnb.families.discrete import LevelCounts, count_levels
 from bayesnb.inference.weights.coding import Factor, View
 from bayesnb.inference.weights.prior import Kind
-from bayesnb.inference.weights.sources import Sampler, Source, damped
+from bayesnb.inference.weights.sources import Sampler, Source, damped, log_spread, noise_pool
 from bayesnb.inputs.labels import Labels
 
 Key = tuple[int, ...]
@@ -20,7 +20,6 @@ Key = tuple[int, ...]
 JOINT = Kind(rate=3.0)
 
 _IMAGINARY_ROWS = 3.0  # in each cell
-_NOISE_POOL = 509
 
 
 @dataclass(frozen=True, eq=False)
@@ -135,16 +134,14 @@ class Histograms(Source):
         return damped(np.array([cells.term(*term) for term in self.chosen]).transpose(2, 0, 1))
 
     def sampler(self, draws: int, seed: list[int]) -> Sampler:
-        shape = (_NOISE_POOL, draws, len(self.stats.count))
-        return partial(self._under, np.random.default_rng(seed).standard_normal(shape))
+        return partial(self._under, noise_pool(draws, len(self.stats.count), seed))
 
     def _under(self, noise: np.ndarray, view: View) -> np.ndarray:
-        # A Dirichlet is normalised gammas; each is drawn as the log-normal of the same moments.
         cells, out = Cells(self.factors, view, None, self._counts), []
         starts = dict(zip(self._counts, self.stats.starts, strict=True))
         for key, interaction in self.chosen:
             cell = cells.cell(key)
-            spread = np.sqrt(np.log1p(1 / cells.posterior(key)[0])) * (cell >= 0)
+            spread = log_spread(cells.posterior(key)[0]) * (cell >= 0)
             error = noise[(starts[key] + cell) % len(noise)] * spread.T[:, None]
             out.append(cells.term(key, interaction).T[:, None] + error)
         return damped(np.stack(out, axis=1))

@@ -88,8 +88,8 @@ class WeightedModel(Model):
         """The doubt in the weights, plus that in the parameters at the central weights.
 
         A term's variance counts `weight` times, not its square: copies of a column err together,
-        though they are drawn apart. Parameter draws are costly, so a few serve in turn, each with both signs of its departure
-        from their mean.
+        though they are drawn apart. Parameter draws are costly, so a few serve in turn, each with
+        both signs of its departure from their mean.
         """
         few = min(_PARAMETER_DRAWS, self.chains.draws)
         samplers = [source.sampler(few, self.seed(at, 3)) for at, source in enumerate(self.sources)]

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from bayesnb.inference import bridge
 from bayesnb.inference.draws import labelled, posterior_groups
 from bayesnb.inference.sampling import draws_of, run_nuts
 from bayesnb.inference.weights.model import Coefficients, WeightedModel
@@ -20,6 +21,7 @@ def pymc_model(model: WeightedModel, regression: Regression) -> Any:
     """The labels given the evidence, with the prior that `Regression.loss` has."""
     import pymc as pm
 
+    bridge.allow_label_dimension()
     rate, precision = weight_prior(regression.kinds)
     rows = np.flatnonzero(regression.counts)
     evidence, codes, counts = (

@@ -77,12 +77,15 @@ class Regression:
         return at
 
     def laplace_root(self, mode: np.ndarray) -> np.ndarray:
-        """`root` such that `mode + root @ noise` is a draw. Weights at zero stay there."""
-        active = np.flatnonzero(mode[: len(self.kinds)] > 0)
-        lower = np.linalg.cholesky(self._hessian(active, self.loss(mode)[1]))
-        root = np.zeros((len(mode), len(lower)))
-        root[self._with_biases(active)] = np.linalg.inv(lower).T
-        return root
+        """`root` such that `mode + root @ noise` is a draw, which may have negative weights.
+
+        Clipping them would bias every sum over duplicate terms upwards.
+        """
+        proba = self.loss(mode)[1]
+        hessian = self._hessian(np.arange(len(self.kinds)), proba)
+        # A weight that rests on its bound is also held there by the slope, as an exponential is.
+        hessian += np.diag(self._gradient(mode, proba) ** 2)
+        return np.linalg.inv(np.linalg.cholesky(hessian)).T
 
     def _with_biases(self, terms: np.ndarray) -> np.ndarray:
         return np.r_[terms, len(self.kinds) + np.arange(len(self.log_prior))]

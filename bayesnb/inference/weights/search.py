@@ -1,6 +1,6 @@
 """Choosing joint histograms, in rounds, by how much they explain of the labels' residuals."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -19,7 +19,8 @@ _PAIRS_TRIED = 1000  # in a round
 _EXTENDED = 20  # of the histograms in hand, in a round
 _OFFERS = 4  # from one histogram
 _EFFECT_PRECISION = 4.0
-_MOST_CELLS = 2**16  # times classes
+_FEWEST_CELLS, _MOST_CELLS = 64, 2**15  # the second times classes
+_ROWS_A_CELL = 8
 _SETTLED = 0.003  # a row with no larger residual has nothing to tell
 
 
@@ -33,21 +34,17 @@ def search(
     chosen: list[tuple[Key, bool]] = []
     best: list[Key] = []
     for turn in range(_ROUNDS if singles else 0):
-        held = [
-            chosen[i][0]
-            for i in np.argsort(-at[fixed : fixed + len(chosen)].round(6), kind="stable")
-        ]
+        heaviest = np.argsort(-at[fixed : len(regression.kinds)].round(6), kind="stable")
+        held = [chosen[number][0] for number in heaviest]
         parents = [*dict.fromkeys(held + best)][:_EXTENDED] + singles[turn % stride :: stride]
         gains, tried = _gains(regression, at, cells, parents, {frozenset(key) for key in held})
         best = sorted(gains, key=lambda key: -gains[key])[:_MOST_ADDED]
-        new = [
-            (key, only)
-            for key in _discoveries(best, gains, tried, _unexplained(regression, at))
-            for only in (False, True)
-        ]
+        found = _discoveries(best, gains, tried, _unexplained(regression, at))
+        new = [(key, interaction) for key in found for interaction in (False, True)]
         if not new:
             if turn + 1 >= max(2, stride):
                 break
+            best = best[:_OFFERS] if turn == 0 else []  # three columns may tell what no two do
             continue
         added = damped(np.array([cells.term(*term) for term in new]).swapaxes(1, 2)).swapaxes(1, 2)
         at = np.insert(at, len(regression.kinds), np.zeros(len(new)))
@@ -75,14 +72,19 @@ def _gains(
     moments = np.vstack([residuals, proba * (1 - proba) * regression.counts]).T[rows]
     sizes = np.array([factor.size for factor in cells.factors])
     columns = np.array([factor.column for factor in cells.factors])
-    # The levels of all factors end to end, and one more for every missing cell.
-    levels = np.array([cells.cell((number,))[rows] for number in range(len(sizes))]).T
-    levels = np.where(levels < 0, sizes.sum(), levels + np.cumsum(sizes) - sizes).astype(np.int32)
+    levels = np.array([cells.cell((number,))[rows] for number in range(len(sizes))])
+    levels = (levels + 1).astype(np.int32)  # which gives the missing cells a level, the first
+    room = np.clip(regression.counts.sum() / _ROWS_A_CELL, _FEWEST_CELLS, _MOST_CELLS / len(proba))
     gains, taken, tried = {}, set(held), 0
     for parent in parents:
-        gain = _log_bayes_factors(cells.cell(parent)[rows], levels, sizes, moments).round(6)
-        small = sizes * cells.size(parent) * len(proba) <= _MOST_CELLS
+        small = sizes * cells.size(parent) <= room
         allowed = np.flatnonzero(small & ~np.isin(columns, columns[list(parent)]))
+        if not len(allowed):
+            continue
+        gain = np.zeros(len(sizes))
+        gain[allowed] = _log_bayes_factors(
+            cells.cell(parent)[rows], levels[allowed], sizes[allowed] + 1, moments
+        ).round(6)
         tried += len(allowed)
         for key in _fresh(parent, allowed[np.argsort(-gain[allowed], kind="stable")], taken):
             gains[key] = gain[key[-1]]
@@ -90,14 +92,15 @@ def _gains(
 
 
 def _discoveries(best: list[Key], gains: dict[Key, float], tried: int, noise: float) -> list[Key]:
-    """The most of `best` whose k Bayes factors all exceed `(tried / k) ** noise`.
+    """The most of `best` whose k Bayes factors all exceed `(tried ** choices / k) ** noise`.
 
     With labels that are all noise, this is the e-value form of Benjamini and Hochberg's rule (Wang
-    and Ramdas, 2022): a lone winner must outweigh the whole search. It eases as the labels become
-    predictable, since a false term then has less noise to fit.
+    and Ramdas, 2022): a lone winner must outweigh every search that led to it. It eases as the
+    labels become predictable, since a false term then has less noise to fit.
     """
-    bars = np.maximum(noise * np.log(tried / np.arange(1, len(best) + 1)), _LEAST_GAIN)
-    passing = np.flatnonzero([gains[key] for key in best] > bars)
+    choices = np.array([len(key) - 1 for key in best])
+    bars = noise * (choices * np.log(max(tried, 1)) - np.log(np.arange(1, len(best) + 1)))
+    passing = np.flatnonzero([gains[key] for key in best] > np.maximum(bars, _LEAST_GAIN))
     return best[: passing.max(initial=-1) + 1]
 
 
@@ -106,7 +109,7 @@ def _unexplained(regression: Regression, at: np.ndarray) -> float:
     return regression.loss(at)[0] / max(regression.loss(0 * at)[0], 1e-300)
 
 
-def _fresh(parent: Key, ranked: Sequence[int], taken: set[frozenset]) -> Iterator[Key]:
+def _fresh(parent: Key, ranked: np.ndarray, taken: set[frozenset]) -> Iterator[Key]:
     for number in ranked[:_OFFERS]:
         if frozenset(key := (*parent, int(number))) not in taken:
             taken.add(frozenset(key))
@@ -119,14 +122,13 @@ def _log_bayes_factors(
     """For each factor crossed with `cell`: a normal effect on each class's logit in each cell,
     against none, by Laplace's method from the sums of the residuals and of their variances."""
     found, cell = np.unique(cell, return_inverse=True)
-    width, classes = sizes.sum() + 1, moments.shape[1] // 2
-    places = (cell[:, None].astype(np.int32) * np.int32(width) + levels).ravel()
-    starts = np.arange(len(cell) + 1, dtype=np.int32) * np.int32(len(sizes))
-    member = sparse.csc_array(
-        (np.ones(len(places)), places, starts), (len(found) * width, len(cell))
-    )
-    sums = (member @ moments).reshape(len(found), width, 2, classes)[found >= 0, :-1]
-    residual, variance = sums[:, :, 0], sums[:, :, 1]
-    gain = residual**2 / (variance + _EFFECT_PRECISION) - np.log1p(variance / _EFFECT_PRECISION)
-    by_factor = np.add.reduceat(gain.sum(axis=(0, 2)), np.cumsum(sizes) - sizes)
-    return by_factor / 2 * (classes - 1) / classes
+    width, classes, starts = sizes.sum(), moments.shape[1] // 2, np.cumsum(sizes) - sizes
+    places = levels + starts[:, None].astype(np.int32) + (cell * width).astype(np.int32)
+    ends = np.arange(0, places.size + 1, len(sizes), dtype=np.int32)
+    shape = (len(found) * width, len(cell))
+    member = sparse.csc_array((np.ones(places.size), places.T.ravel(), ends), shape)
+    sums = (member @ moments).reshape(len(found), width, 2, classes)[found >= 0]
+    spread = 1 + sums[:, :, 1] / _EFFECT_PRECISION
+    gain = (sums[:, :, 0] ** 2 / (_EFFECT_PRECISION * spread) - np.log(spread)).sum(axis=(0, 2))
+    gain[starts] = 0
+    return np.add.reduceat(gain, starts) / 2 * (classes - 1) / classes

@@ -7,8 +7,10 @@ from functools import partial
 from typing import Any, Self
 
 import numpy as np
+from scipy import sparse
 from scipy.special import logsumexp
 
+from bayesnb.families import Multinomial
 from bayesnb.inference.blocks import Block, ExactBlock, SampledBlock, batches
 from bayesnb.inference.weights.coding import View
 from bayesnb.inference.weights.prior import WHOLE_ROW, Kind
@@ -20,10 +22,11 @@ Sampler = Callable[[View], np.ndarray]
 """Evidence under parameter draws, of shape (rows, terms, draws, classes)."""
 
 _IMPORTANCE_DRAWS = 200
+_NOISE_POOL = 509
 _CHANCE = 3.0  # the slope that a sum of noise columns seldom passes, over the root of their number
 
 
-def damped(evidence: np.ndarray, knee: float = 4.0) -> np.ndarray:
+def damped(evidence: np.ndarray, knee: float = 8.0) -> np.ndarray:
     """Each class's shortfall from the best one (last axis), growing only logarithmically once it
     passes `knee`, so that one outlying cell cannot decide a row."""
     shortfall = np.fmin(evidence.max(axis=-1, keepdims=True) - evidence, 1e12)
@@ -133,9 +136,35 @@ def block_evidence(block: Block, data: Any, y: Labels | None = None) -> np.ndarr
 
 def block_sampler(block: Block, draws: int, seed: list[int]) -> Callable[[Table], np.ndarray]:
     """Like a `Sampler`, for the undamped evidence of a table."""
+    if isinstance(block.family, Multinomial) and isinstance(block, ExactBlock):
+        return partial(_of_words, block, noise_pool(draws, len(block.stats.count), seed))
     if block.family.joint:
         return partial(_of_joint_term, block.total_by_draw(1, draws, seed), draws, block)
     return partial(_of_terms, block, block.draw(1, draws, np.random.default_rng(seed)))
+
+
+def noise_pool(draws: int, classes: int, seed: list[int]) -> np.ndarray:
+    """Standard normals of shape (pool, draws, classes), which cells or words take in rotation."""
+    return np.random.default_rng(seed).standard_normal((_NOISE_POOL, draws, classes))
+
+
+def log_spread(alpha: np.ndarray) -> np.ndarray:
+    """The doubt in the log of a Dirichlet component, taken as log-normal with the same moments.
+
+    The exact log has a spread of `1 / alpha` for a count of zero, far beyond any evidence that the
+    weights were fitted to.
+    """
+    return np.sqrt(np.log1p(1 / alpha))
+
+
+def _of_words(block: ExactBlock, noise: np.ndarray, table: Table) -> np.ndarray:
+    data = block.encode(table)
+    evidence = np.repeat(block_evidence(block, data)[:, :, None], noise.shape[1], axis=2)
+    for k, alpha in enumerate(block.posterior.alpha):
+        spread = data.data * log_spread(alpha[data.indices])
+        cells = (spread, data.indices % len(noise), data.indptr)
+        evidence[:, 0, :, k] += sparse.csr_array(cells, (len(table), len(noise))) @ noise[..., k]
+    return evidence
 
 
 def _of_joint_term(total: Callable, draws: int, block: Block, table: Table) -> np.ndarray:
