@@ -10,7 +10,13 @@ from bayesnb.families.base import ConjugateFamily, Parameters, Scorer, with_own_
 from bayesnb.families.bells import Bell
 from bayesnb.families.location_scale import LocationScale
 from bayesnb.families.moments import Moments
-from bayesnb.families.priors import fitted_to, most_plausible, require_positive, require_priors
+from bayesnb.families.priors import (
+    borrowed,
+    fitted_to,
+    most_plausible,
+    require_positive,
+    require_priors,
+)
 from bayesnb.families.scope import Scope
 from bayesnb.inputs.labels import Labels
 from bayesnb.inputs.table import Table
@@ -127,8 +133,10 @@ class Gaussian(ConjugateFamily):
         fit = np.empty((len(_KAPPAS), len(_ALPHAS), len(centre)))
         for row, kappa in zip(fit, _KAPPAS, strict=True):
             row[:] = self.log_marginal_likelihood(completed(kappa, _ALPHAS[:, None, None]), stats)
-        of_kappa, of_alpha = logsumexp(fit, axis=1), logsumexp(fit, axis=0)
-        return completed(most_plausible(_KAPPAS, of_kappa), most_plausible(_ALPHAS, of_alpha))
+        of_mean = borrowed(most_plausible(_KAPPAS, logsumexp(fit, axis=1)), stats.count)
+        of_variance = borrowed(2 * most_plausible(_ALPHAS, logsumexp(fit, axis=0)), stats.count)
+        # A shared variance sees every row already, and has nothing to borrow.
+        return completed(of_mean, np.maximum(of_variance / 2 * (not self.shared_variance), 1))
 
     def posterior(self, prior: NormalInverseGamma, stats: Moments) -> NormalInverseGamma:
         mean, kappa, half_count, half_squares = _update(prior.mean, prior.kappa, stats)

@@ -8,7 +8,7 @@ from scipy.special import gammaln
 
 from bayesnb.families.base import ConjugateFamily, Parameters, with_own_class
 from bayesnb.families.moments import Moments
-from bayesnb.families.priors import fitted_to, most_plausible, require_positive
+from bayesnb.families.priors import borrowed, fitted_to, most_plausible, require_positive
 from bayesnb.families.scope import Scope
 from bayesnb.inputs.labels import Labels
 from bayesnb.inputs.table import Table
@@ -80,7 +80,9 @@ class Poisson(ConjugateFamily):
 
     def prior(self, stats: Moments) -> GammaRates:
         fit = [self.log_marginal_likelihood(self._completed(stats, a), stats) for a in _SHAPES]
-        return self._completed(stats, most_plausible(_SHAPES, np.array(fit)))
+        mean = np.maximum(stats.pooled.mean, 1e-9)
+        rows = borrowed(most_plausible(_SHAPES, np.array(fit)) / mean, stats.count)
+        return self._completed(stats, rows * mean)
 
     def _completed(self, stats: Moments, alpha: Any) -> GammaRates:
         """The prior that has the user's settings, or else this `alpha` and the column's mean."""

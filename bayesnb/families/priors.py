@@ -131,3 +131,13 @@ def most_plausible(grid: np.ndarray, log_marginal_likelihood: np.ndarray) -> np.
     statistics, so that rounding differences between batchings stay rounding differences.
     """
     return np.exp(np.log(grid) @ softmax(log_marginal_likelihood, axis=0))
+
+
+def borrowed(strength: np.ndarray, count: np.ndarray) -> np.ndarray:
+    """A prior's `strength` in rows, less the doubt in a centre that was pooled from `count`.
+
+    A class cannot borrow more rows than the other classes have. Ignoring that, the posterior of
+    alike classes would be narrower than if they were one class.
+    """
+    others = np.maximum(count.sum(axis=0) * (1 - 1 / np.maximum((count > 0).sum(axis=0), 1)), 2)
+    return 1 / (1 / strength + 1 / others)

@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 from scipy.special import gammaln
 
-from bayesnb.families.priors import most_plausible
+from bayesnb.families.priors import borrowed, most_plausible
 from bayesnb.records import Record
 
 _STRENGTHS = np.logspace(-1, 2.5, 8)  # imaginary counts for each level
@@ -28,14 +28,13 @@ class Simplices(Record):
         """Add-`alpha`, or else centred on the pooled frequencies, by marginal likelihood."""
         if alpha is not None:
             return cls.uniform(alpha, sizes)
-        pooled = count.sum(axis=0)
-        centre = cls(pooled + 1, sizes).mean * np.repeat(sizes, sizes)
+        pooled = cls(count.sum(axis=0) + 1, sizes)
         # A level seen once is fitted by the centre alone, and would vote for endless shrinkage.
-        common = pooled > 1.5
-        voters = cls(centre[common], cls(centre, sizes).sums(common * 1.0).astype(int))
-        return cls(
-            np.repeat(voters.best_scale(count[:, common], _STRENGTHS), sizes) * centre, sizes
-        )
+        common, width = pooled.alpha > 2.5, np.maximum(sizes, 1)
+        unit = pooled.mean * np.repeat(width, sizes)
+        voters = cls(unit[common], pooled.sums(common * 1.0).astype(int))
+        rows = borrowed(width * voters.best_scale(count[:, common], _STRENGTHS), pooled.sums(count))
+        return cls(np.repeat(rows, sizes) * pooled.mean, sizes)
 
     def best_scale(self, count: np.ndarray, grid: np.ndarray) -> np.ndarray:
         """The factor on each term's concentrations that marginal likelihood favours."""

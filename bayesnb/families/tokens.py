@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy import sparse
-from scipy.special import digamma, ndtri, polygamma
+from scipy.special import digamma, gammaincinv
 
 
 def observe(name: str, word_prob: Any, counts: sparse.csr_array, y: Any) -> None:
@@ -48,22 +48,31 @@ def telling(
 ) -> list[pd.DataFrame]:
     """For each class, the words whose log probability most surely exceeds that in the others.
 
-    A word's probability is Beta-distributed, so its log has known moments. Words are ranked by
-    the lower bound that those imply, and only the best `n` are drawn.
+    A word's probability is Beta-distributed. Its quantiles shortlist the words, and only those
+    are drawn.
     """
     tables, pooled = [], count.sum(axis=0)
     for own in count:
         inside, outside = alpha + own, alpha + pooled - own
-        mean = digamma(inside) - digamma(inside.sum()) - digamma(outside) + digamma(outside.sum())
-        spread = np.sqrt(polygamma(1, inside) + polygamma(1, outside))
-        best = np.argsort(-(mean + ndtri(bounds[0]) * spread), kind="stable")[:n]
-        here, there = (
-            np.log(
-                np.maximum(rng.beta(a[best], a.sum() - a[best] + 1e-300, (4000, len(best))), 1e-300)
-            )
-            for a in (inside, outside)
-        )
+        rough = _log_quantile(inside, bounds[0]) - _log_quantile(outside, bounds[1])
+        best = np.argsort(-rough, kind="stable")[: 3 * n]
+        here, there = (_log_draws(a[best], a.sum(), rng) for a in (inside, outside))
         lower, upper = np.quantile(here - there, bounds, axis=0)
-        columns = {"count": own[best], "log_ratio": mean[best], "lower": lower, "upper": upper}
-        tables.append(pd.DataFrame(columns, pd.Index(words[best], name="word")))
+        mean = digamma(inside[best]) - digamma(outside[best])
+        mean += digamma(outside.sum()) - digamma(inside.sum())
+        columns = {"count": own[best], "log_ratio": mean, "lower": lower, "upper": upper}
+        tables.append(
+            pd.DataFrame(columns, pd.Index(words[best], name="word")).nlargest(n, "lower")
+        )
     return tables
+
+
+def _log_quantile(alpha: np.ndarray, level: float) -> np.ndarray:
+    """Of each word's probability, up to a constant, taking the Beta for a Gamma."""
+    distinct, which = np.unique(alpha, return_inverse=True)
+    return np.log(np.maximum(gammaincinv(distinct, level), 1e-300))[which]
+
+
+def _log_draws(alpha: np.ndarray, total: float, rng: np.random.Generator) -> np.ndarray:
+    drawn = rng.beta(alpha, np.maximum(total - alpha, 1e-9), (4000, len(alpha)))
+    return np.log(np.maximum(drawn, 1e-300))

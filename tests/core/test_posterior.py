@@ -38,6 +38,17 @@ def test_posterior_ranks_are_uniform_when_parameters_come_from_the_prior():
         assert stats.chisquare(np.bincount(column // 2, minlength=10)).pvalue > 0.005
 
 
+@pytest.mark.parametrize("sigma", [(10, 10), (10, 13)])
+def test_pooling_alike_classes_leaves_intervals_that_cover(sigma):
+    rng, labels = np.random.default_rng(0), np.arange(60) % 2
+    mu, sigma = np.array([[0], [3]]), np.array(sigma)[:, None]
+    columns = rng.normal(mu[labels], sigma[labels], (60, 200))
+    model = bnb.BayesianNaiveBayes(draws=100, random_state=0).fit(columns, labels)
+    for name, truth in {"mu": mu, "sigma": sigma}.items():
+        lower, upper = model.idata_["posterior"][name].quantile([0.05, 0.95], SAMPLE).values
+        assert 0.8 < np.mean((lower < truth) & (truth < upper)) < 0.97
+
+
 def test_the_predictive_is_student_t():
     prior = bnb.NormalInverseGamma(mean=0, kappa=1, alpha=2, beta=3)
     model = bnb.BayesianNaiveBayes(bnb.Gaussian(prior)).fit([[1], [3], [8]], [0, 0, 1])
@@ -95,7 +106,7 @@ def test_the_summary_has_a_row_for_each_parameter(model):
 @pytest.mark.parametrize("name", ["text", "gaussian"])
 def test_a_posterior_too_large_to_hold_gives_the_same_intervals(name, monkeypatch):
     X, y = CASES[name].data()
-    model = bnb.BayesianNaiveBayes(random_state=0).fit(X, y)
+    model = bnb.BayesianNaiveBayes(draws=5000, random_state=0).fit(X, y)
     held = model.predict_interval(X[:4])
     monkeypatch.setattr(blocks, "BATCH", 5000)
     monkeypatch.setattr(blocks, "_HELD", 5000)
@@ -108,7 +119,7 @@ def test_top_words_have_credible_intervals():
         texts, [1] * 30 + [0] * 31
     )
     top = model.top_words(2).set_index(["label", "word"])
-    assert top.index.tolist() == [(0, "see"), (0, "you"), (1, "cash"), (1, "win")]
+    assert sorted(top.index) == [(0, "see"), (0, "you"), (1, "cash"), (1, "win")]
     drawn = np.log(model.idata_["posterior"]["word_prob"].sel(word="win"))
     log_ratio = drawn.sel(label=1) - drawn.sel(label=0)
     expected = [log_ratio.mean(), *log_ratio.quantile([0.05, 0.95])]
