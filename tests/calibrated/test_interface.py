@@ -1,5 +1,7 @@
 """CalibratedNaiveBayes in its users' hands."""
 
+import pickle
+
 import dask.array as da
 import dask.dataframe as dd
 import numpy as np
@@ -186,6 +188,13 @@ def test_statistics_come_from_all_rows_and_weights_from_a_sample(monkeypatch, fo
     assert added
     assert all(source.stats.count.sum() % 6000 == 0 for source in added)
     assert fitted.predict_set(X)[np.arange(6000), y].mean() > 0.95
+
+
+def test_prediction_changes_nothing(data):
+    fitted = make().fit(*data)
+    before = len(pickle.dumps(fitted))
+    fitted.predict_set(data[0][:3]), fitted.predict_uncertainty(data[0][:3])
+    assert len(pickle.dumps(fitted)) == before
 
 
 def test_no_rows_give_no_predictions(model, data):

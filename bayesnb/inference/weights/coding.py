@@ -35,7 +35,7 @@ class Factor(Record):
     column: int
     level: np.ndarray
 
-    @cached_property
+    @property
     def size(self) -> int:
         return int(self.level.max()) + 1
 

@@ -1,6 +1,6 @@
 """More terms for text and rows of counts: other smoothing, word pairs, and scaling by length."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any, Self
@@ -13,7 +13,14 @@ from bayesnb.inference.model import exact_block
 from bayesnb.inference.specification import Group
 from bayesnb.inference.weights.coding import View, length
 from bayesnb.inference.weights.prior import WHOLE_ROW, Kind
-from bayesnb.inference.weights.sources import Sampler, Source, block_evidence, block_sampler, damped
+from bayesnb.inference.weights.sources import (
+    Sampler,
+    Source,
+    block_evidence,
+    damped,
+    noise_pool,
+    word_draws,
+)
 from bayesnb.inputs.labels import Labels
 
 _ALPHAS = (0.05, 1.0)
@@ -80,10 +87,13 @@ class Documents(Source):
         return damped(np.hstack(scaled) / np.sqrt(self.words))
 
     def sampler(self, draws: int, seed: list[int]) -> Sampler:
-        return partial(self._under, [block_sampler(block, draws, seed) for block in self._blocks])
+        # The variance should shrink as the evidence does in `_scaled`, not as its square.
+        noise = noise_pool(draws, len(self.stats.count), seed) * self.words**0.25
+        return partial(self._under, noise)
 
-    def _under(self, samplers: Sequence[Callable], view: View) -> np.ndarray:
-        return self._scaled([drawn(view.table) for drawn in samplers], view)
+    def _under(self, noise: np.ndarray, view: View) -> np.ndarray:
+        drawn = [word_draws(block, noise, view.encoded(block)) for block in self._blocks]
+        return self._scaled(drawn, view)
 
     def statistics(self, view: View, y: Labels) -> Any:
         cells = view.table.columns(self.group.columns)

@@ -39,6 +39,13 @@ class WeightedModel(Model):
     coefficients: Coefficients
     held_out: HeldOut | None = None
 
+    def __post_init__(self) -> None:
+        # Fill every cache now, so that prediction changes nothing.
+        for record in (self, self.coding, *self.sources):
+            for name, member in vars(type(record)).items():
+                if isinstance(member, cached_property):
+                    getattr(record, name)
+
     @property
     def terms(self) -> list[Any]:
         return [PRIOR_TERM, *(part for source in self.sources for part in source.parts)]

@@ -157,14 +157,18 @@ def log_spread(alpha: np.ndarray) -> np.ndarray:
     return np.sqrt(np.log1p(1 / alpha))
 
 
-def _of_words(block: ExactBlock, noise: np.ndarray, table: Table) -> np.ndarray:
-    data = block.encode(table)
+def word_draws(block: ExactBlock, noise: np.ndarray, data: sparse.csr_array) -> np.ndarray:
+    """A multinomial's undamped evidence, of shape (rows, 1, draws, classes)."""
     evidence = np.repeat(block_evidence(block, data)[:, :, None], noise.shape[1], axis=2)
     for k, alpha in enumerate(block.posterior.alpha):
         spread = data.data * log_spread(alpha[data.indices])
         cells = (spread, data.indices % len(noise), data.indptr)
-        evidence[:, 0, :, k] += sparse.csr_array(cells, (len(table), len(noise))) @ noise[..., k]
+        evidence[:, 0, :, k] += sparse.csr_array(cells, (data.shape[0], len(noise))) @ noise[..., k]
     return evidence
+
+
+def _of_words(block: ExactBlock, noise: np.ndarray, table: Table) -> np.ndarray:
+    return word_draws(block, noise, block.encode(table))
 
 
 def _of_joint_term(total: Callable, draws: int, block: Block, table: Table) -> np.ndarray:
