@@ -1,6 +1,6 @@
 """How often 90% intervals hold the true probability, and 90% sets the label, in simulations.
 
-    python benchmarks/coverage.py [REPEATS]
+    python benchmarks/intervals.py [REPEATS]
 
 Two Gaussian classes share a covariance over 8 equally correlated columns, and their means differ
 by 0.6 standard deviations in each. Every repeat fits on new rows and predicts 300 more.
