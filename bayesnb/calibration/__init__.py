@@ -10,8 +10,8 @@ labels : array-like of shape (classes,), optional
     The label of each column. By default, a data frame's column names if they are the labels,
     and otherwise the sorted values of `y`.
 sample_weight : array-like of shape (rows,), optional
-    A row of weight 3 counts as three rows in every estimate. For bands, intervals and p-values
-    it is still one observation.
+    A row of weight 3 counts as three rows. If any weight is fractional, they are taken for
+    sampling weights, and each row is one observation in bands, intervals and p-values.
 
 Several take a `kind`, which says what is being forecast.
 

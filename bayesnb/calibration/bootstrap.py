@@ -7,7 +7,7 @@ import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
 
-from bayesnb.calibration.forecasts import Forecasts, check_forecasts, tails
+from bayesnb.calibration.forecasts import Forecasts, are_counts, check_forecasts, tails
 from bayesnb.calibration.metrics import SMOOTHING_GRID, self_consistent_bandwidth, smoothed_error
 from bayesnb.calibration.pooling import bin_edges, bin_index
 
@@ -119,8 +119,11 @@ def _reweight(
             raise ValueError(f"groups has shape {groups.shape}; give one group for each row of y")
         blocks = pd.factorize(groups[forecasts.kept], use_na_sentinel=False)[0]
     blocks = (rng.permutation(blocks.max() + 1) % _MAX_BLOCKS)[blocks]
-    size = blocks.max() + 1
-    return blocks, np.vstack([np.ones(size), rng.standard_exponential((draws, size))])
+    units = np.ones(blocks.max() + 1)
+    if groups is None and are_counts(forecasts.weights):
+        units = np.bincount(blocks, forecasts.weights**2) / np.bincount(blocks, forecasts.weights)
+    shares = rng.standard_gamma(units, (draws, len(units))) / units
+    return blocks, np.vstack([np.ones(len(units)), shares])
 
 
 def _score_draws(

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy.optimize import isotonic_regression
 
-from bayesnb.calibration.forecasts import Event, check_choice
+from bayesnb.calibration.forecasts import Event, are_counts, check_choice
 
 Strategy = Literal["uniform", "quantile"]
 
@@ -73,13 +73,14 @@ def simulate_cells(event: Event, cells: NDArray, draws: int, rng: np.random.Gene
     """Hits of shape (draws, cells) if the forecasts were true."""
     if draws < 1:
         raise ValueError(f"draws is {draws}; ask for at least one")
-    if np.ptp(event.weights) > 0 and len(cells) <= 20_000:
+    counted = are_counts(event.weights)
+    if not counted and np.ptp(event.weights) > 0 and len(cells) <= 20_000:
         # A few unequal weights do not add up to anything like a binomial count.
         happened = (rng.random(len(cells)) < event.proba for _ in range(draws))
         return np.array([np.bincount(cells, event.weights * outcome) for outcome in happened])
     pools = Pools.of(event, cells)
-    # Kish's effective sample size.
-    trials = np.rint(pools.count**2 / np.bincount(cells, event.weights**2)).astype(int)
+    effective = pools.count**2 / np.bincount(cells, event.weights**2)  # Kish's sample size
+    trials = np.rint(pools.count if counted else effective).astype(int)
     chance = pools.mean(pools.expected).clip(0, 1)
     return rng.binomial(trials, chance, (draws, len(trials))) * (pools.count / trials)
 

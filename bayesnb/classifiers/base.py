@@ -17,10 +17,10 @@ from bayesnb.families import Family, Ignore
 from bayesnb.inference.class_prior import ClassPrior
 from bayesnb.inference.model import Model, softmax
 from bayesnb.inference.naming import as_coordinate
-from bayesnb.inference.rows import Rows, is_lazy, map_rows, tally_of, training_rows
+from bayesnb.inference.rows import Rows, map_rows, tally_of, training_rows
 from bayesnb.inference.spec_file import read_spec
 from bayesnb.inference.specification import Features, Specification, Tally
-from bayesnb.inputs.table import Table
+from bayesnb.inputs.table import Table, is_lazy
 from bayesnb.limits import require_room
 from bayesnb.notices import notify
 
@@ -82,9 +82,8 @@ class Classifier(ClassifierMixin, BaseEstimator, ABC):
         model = self._fit(specification, tally, rows)
         if not any(block.used.any() for block in model.blocks):
             notify("every column is constant or left out, so each prediction is the class prior")
-        for group, stats in zip(specification.groups, tally.statistics, strict=True):
-            if caveat := group.family._caveat(stats, group.names):
-                notify(caveat)
+        for caveat in specification.caveats(tally):
+            notify(caveat)
         return self._adopt(model)
 
     def _adopt(self, model: Model, declared_classes: bool = False) -> Self:

@@ -29,6 +29,10 @@ class Writer:
                 return {"scalar": value.item(), "dtype": value.dtype.str}
             case None | bool() | int() | float() | str():
                 return value
+            case bytes():
+                return {"bytes": value.hex()}
+            case pd.Timestamp():
+                return {"timestamp": value.isoformat()}
             case np.ndarray():
                 return self._array(value, name)
             case Record():
@@ -99,6 +103,10 @@ class Reader:
                 return np.array(self.read(items), dtype).reshape(shape)
             case {"record": name, "fields": state, "own": own}:
                 return self._record(name, own, state)
+            case {"bytes": digits}:
+                return bytes.fromhex(digits)
+            case {"timestamp": moment}:
+                return pd.Timestamp(moment)
             case {"tuple": items}:
                 return tuple(self.read(items))
             case {"range": bounds}:

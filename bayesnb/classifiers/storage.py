@@ -44,8 +44,7 @@ def save(classifier: Classifier, path: str | os.PathLike[str], note: Any = None)
         },
     )
     # Built in memory, because HDF5 does not fail cleanly on a full disk.
-    image = dataset.to_netcdf(engine="h5netcdf")
-    with replacing(path) as draft:
+    with dataset.to_netcdf(engine="h5netcdf") as image, replacing(path) as draft:
         draft.write_bytes(image)
 
 

@@ -9,11 +9,15 @@ import pandas as pd
 from sklearn.utils.metaestimators import available_if
 
 from bayesnb.classifiers.base import Classifier
+from bayesnb.families import Family
+from bayesnb.inference.blocks import SampledBlock
 from bayesnb.inference.class_prior import labels_named_by
 from bayesnb.inference.model import Model
 from bayesnb.inference.rows import tally_of, training_rows
 from bayesnb.inference.specification import Specification, Tally
 from bayesnb.inputs.labels import as_classes, union
+from bayesnb.inputs.table import FrameTable, Table
+from bayesnb.notices import notify
 from bayesnb.records import same
 
 
@@ -34,12 +38,15 @@ class Streaming(Classifier):
         The first batch fixes the families. Levels and words are added as they come, and so are
         classes, unless `classes` lists them all.
         """
-        rows, before = training_rows(X, y, sample_weight), getattr(self, "_fitted", None)
+        before = getattr(self, "_fitted", None)
+        rows = training_rows(X, y, sample_weight, allow_empty=before is not None)
         if before is None:
             specification = Specification.resolve(self.features, rows.table)
+            _notify_of_blind_choices(self.features, specification, rows.table)
         else:
-            specification = before.specification
-            specification.align(rows.table, type(self).__name__)
+            specification = _exact(before).specification
+            if not len(specification.align(rows.table, type(self).__name__)):
+                return self
         specification.require_batches()
         tally = tally_of(rows, specification)
         tally = tally if before is None else before.tally.merge(tally)
@@ -50,6 +57,9 @@ class Streaming(Classifier):
             tally = tally.among(np.sort(as_classes(pd.unique(np.asarray(classes)))))
         elif named := _named_like(self.class_prior, tally.classes):
             tally = tally.among(union(tally.classes, np.array(named)))
+        if before is None or not specification.caveats(before.tally):
+            for caveat in specification.caveats(tally):
+                notify(caveat)
         return self._adopt(self._from_tally(specification, tally), classes is not None)
 
     @available_if(_streams)
@@ -57,7 +67,7 @@ class Streaming(Classifier):
         """A new classifier with these settings, as if fitted on the rows of both."""
         if not isinstance(other, Streaming):
             raise ValueError(f"cannot merge with a {type(other).__name__}; fit both as one kind")
-        ours, theirs = self._model.specification, other._model.specification
+        ours, theirs = _exact(self._model).specification, _exact(other._model).specification
         ours.require_batches()
         statistics = dict(zip(map(_key, theirs.groups), other._model.tally.statistics, strict=True))
         a, b = ours.families, theirs.families
@@ -72,6 +82,28 @@ class Streaming(Classifier):
         tally = self._model.tally.merge(Tally(other.classes_, other.class_count_, aligned))
         declared = self._declared_classes and other._declared_classes
         return copy(self)._adopt(self._from_tally(ours, tally), declared)
+
+
+def _exact(model: Model) -> Model:
+    if any(isinstance(block, SampledBlock) for block in model.blocks):
+        raise ValueError(
+            "this model predicts from sampled draws, which more rows cannot update; "
+            "call fit on all of the rows"
+        )
+    return model
+
+
+def _notify_of_blind_choices(features: Any, specification: Specification, table: Table) -> None:
+    if isinstance(features, Family) or not isinstance(table, FrameTable):
+        return
+    given = {name for key in features or () for name in (key if isinstance(key, tuple) else [key])}
+    families = specification.families
+    for name in table.cells.columns[table.cells.isna().all()]:
+        if name not in given:
+            notify(
+                f"column {name!r} is empty in the first batch, which fixes it as "
+                f"{families[name]!r}; if that is wrong, give it a family in features="
+            )
 
 
 def _key(group: Any) -> tuple[Any, ...]:

@@ -191,6 +191,10 @@ class Family(Record, ABC):
         """What the model takes as given about each row: by default, which cells are missing."""
         return np.isnan(data)
 
+    def _beyond(self, stats: Any, cells: Table) -> np.ndarray | bool:
+        """Whether each row lies where the family simulates nothing, though it gives evidence."""
+        return False
+
     def _simulate_like(
         self,
         outline: np.ndarray,

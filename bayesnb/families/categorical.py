@@ -15,6 +15,7 @@ from bayesnb.inputs.labels import Labels
 from bayesnb.inputs.levels import Level, factorize, in_order, positions_in
 from bayesnb.inputs.table import Table
 from bayesnb.kernels import compiled, frozen
+from bayesnb.notices import notify
 
 # Levels that are whole numbers below this index a table directly, with no hashing.
 _SMALL = 255
@@ -91,7 +92,10 @@ class Categorical(Discrete):
     def encode(self, stats: CategoryCounts, cells: Table) -> np.ndarray:
         data = np.empty((len(cells), cells.width), dtype=np.int32)
         for position, start in enumerate(stats.starts.tolist()):
-            data[:, position] = _recode(*factorize(cells, position), stats.levels[position], start)
+            (codes, found), known = factorize(cells, position), stats.levels[position]
+            data[:, position] = _recode(codes, found, known, start)
+            if found and known and isinstance(found[0], str) != isinstance(known[0], str):
+                _notify_of_other_type(cells.names[position], found, known)
         return data
 
     def decode(self, stats: CategoryCounts, data: np.ndarray) -> pd.DataFrame:
@@ -121,6 +125,14 @@ class Categorical(Discrete):
         evidence, column = np.zeros(shape), np.repeat(np.arange(len(used)), stats.sizes)
         evidence[:, column, np.array(levels, int)] = np.log(params["level_prob"]) * used[column]
         return partial(_sum_small_integers, evidence, general)
+
+
+def _notify_of_other_type(name: Any, found: list[Level], known: tuple[Level, ...]) -> None:
+    if set(known).isdisjoint(found):
+        notify(
+            f"column {name!r} has {found[0]!r} where the model knows {known[0]!r}, so it gives no "
+            "evidence; convert it to the type that it had in training"
+        )
 
 
 def _plain_numbers(cells: Table) -> bool:

@@ -104,6 +104,10 @@ class Histogram(Discrete):
         start, stop = (np.array([*ends, np.nan])[data] for ends in (starts, stops))
         return start + (stop - start) * np.random.default_rng(0).random(data.shape)
 
+    def _beyond(self, stats: BinCounts, cells: Table) -> np.ndarray:
+        x, span = cells.floats(), stats.highest - stats.lowest
+        return (((x < stats.lowest - span) | (x > stats.highest + span)) & (span > 0)).any(axis=1)
+
     def coords(self, stats: BinCounts, columns: Sequence[Any]) -> dict[str, Sequence[Any]]:
         bins = [
             f"{column} in [{low:.12g}, {high:.12g})"

@@ -139,11 +139,19 @@ class MultivariateGaussian(ConjugateFamily):
                 psi = _given_matrix(given.psi, width)
             return NormalInverseWishart(centre, np.float64(kappa), np.float64(nu), psi)
 
-        fit = [self.log_marginal_likelihood(completed(strength), stats) for strength in _STRENGTHS]
+        def log_marginal_likelihood(prior: NormalInverseWishart) -> np.ndarray:
+            """Of the columns that vary; the others would pull the strength to its lowest."""
+            kept = margins.varies | ~margins.varies.any()
+            mean, psi = np.broadcast_to(centre, stats.mean.shape), prior.psi[np.ix_(kept, kept)]
+            margin = NormalInverseWishart(mean[:, kept], kappa, prior.nu - (~kept).sum(), psi)
+            return self.log_marginal_likelihood(margin, stats.only(kept))
+
+        fit = [log_marginal_likelihood(completed(strength)) for strength in _STRENGTHS]
         return completed(most_plausible(_STRENGTHS, np.array(fit))[0])
 
     def posterior(self, prior: NormalInverseWishart, stats: Scatter) -> NormalInverseWishart:
         """With a `nu` and a `psi` for each class, or just one of each if they are shared."""
+        stats = stats.completed()
         kappa = prior.kappa + stats.count
         gap, share = stats.mean - prior.mean, stats.count / kappa
         psi = prior.psi + self._pool(stats.squares + outer(gap, prior.kappa * share))
@@ -190,13 +198,13 @@ class MultivariateGaussian(ConjugateFamily):
         post = self.posterior(prior, stats)
         complete = ~np.isnan(data[:, stats.margins.varies]).any(axis=1)
         weight = y.left_out * complete * (stats.count[y.codes] > 0)
-        df = post.nu[:, None] - data.shape[1] + 1
+        df, count = post.nu[:, None] - data.shape[1] + 1, stats.completed().count[:, None]
         out = np.zeros((len(post.mean), len(data)))
         for rows, z, log_det in Ellipsoids(post.mean, post.psi).whitened(data):
             own, size = (y.codes[rows], np.arange(len(rows))), z.shape[2]
             removed = np.zeros(z.shape[:2])
             removed[own] = weight[rows]
-            kappa = prior.kappa + np.maximum(stats.count[:, None] - removed, 0)
+            kappa = prior.kappa + np.maximum(count - removed, 0)
             stretch = post.kappa[:, None] / kappa
             downdate = z[own] * np.sqrt(weight[rows] * stretch[own])[:, None]
             touched = np.ones_like(removed) if self.shared_covariance else 1.0 * (removed > 0)
@@ -247,6 +255,7 @@ class MultivariateGaussian(ConjugateFamily):
     def pymc_log_likelihood(self, params: dict[str, Any], stats: Scatter) -> Any:
         import pytensor.tensor as pt
 
+        stats = stats.completed()
         root, gap = pt.linalg.cholesky(params["cov"]), stats.mean - params["mu"]
         whiten = pt.linalg.solve_triangular(root, pt.eye(stats.mean.shape[1]), lower=True, b_ndim=2)
         trace = ((whiten @ (stats.squares + outer(gap, stats.count))) * whiten).sum()
@@ -255,11 +264,12 @@ class MultivariateGaussian(ConjugateFamily):
 
     def _caveat(self, stats: Scatter, columns: Sequence[Any]) -> str | None:
         cells, whole = stats.margins.count.sum(axis=0), stats.count.sum()
+        gappiest = columns[int(np.where(cells > 0, cells, np.inf).argmin())]
         if whole >= cells.max() * (1 - 1e-9):
             return None
         return (
             f"MultivariateGaussian learns from the {whole:,.0f} rows that have all its cells, of "
-            f"{cells.max():,.0f} or more; column {columns[int(cells.argmin())]!r} has the most "
+            f"{cells.max():,.0f} or more; column {gappiest!r} has the most "
             "gaps, and Gaussian() would use every cell"
         )
 

@@ -16,7 +16,8 @@ from bayesnb.limits import MAX_JOINT_COLUMNS, require_room
 class Scatter(Statistics):
     """Shapes are (classes,), (classes, columns) and (classes, columns, columns).
 
-    `margins` are the moments of each column by itself, from all of its cells.
+    `margins` are the moments of each column by itself, from all of its cells. A column that has
+    no cell at all does not make rows incomplete.
     """
 
     count: np.ndarray
@@ -38,7 +39,9 @@ class Scatter(Statistics):
             8 * classes * width**2, f"{classes:,} covariances of {width:,} columns", way_out
         )
         margins, x = Moments.of(cells, y), cells.numbers()
-        complete = ~np.isnan(x).any(axis=1)
+        if not (filled := margins.count.any(axis=0)).all():
+            x = np.where(filled, x, 0)
+        complete = ~np.isnan(x).any(axis=1) & filled.any()
         count = np.bincount(y.codes, y.weights * complete, classes)
         mean, squares = np.zeros((classes, width)), np.zeros((classes, width, width))
         for k in np.flatnonzero(count):
@@ -51,11 +54,31 @@ class Scatter(Statistics):
         return cls(count, mean, squares, margins)
 
     def merge(self, other: Self) -> Self:
-        count = self.count + other.count
-        gap, share = other.mean - self.mean, ratio(other.count, count)
-        squares = self.squares + other.squares + outer(gap, self.count * share)
-        mean = self.mean + gap * share[:, None]
-        return type(self)(count, mean, squares, self.margins.merge(other.margins))
+        margins = self.margins.merge(other.margins)
+        # Where one side lacks a column that the other has, its rows are incomplete after all.
+        first, second = (
+            side if (side.margins.count.any(0) == margins.count.any(0)).all() else side.emptied()
+            for side in (self, other)
+        )
+        count = first.count + second.count
+        gap, share = second.mean - first.mean, ratio(second.count, count)
+        squares = first.squares + second.squares + outer(gap, first.count * share)
+        return type(self)(count, first.mean + gap * share[:, None], squares, margins)
+
+    def only(self, columns: np.ndarray) -> Self:
+        margins = Moments(*(values[:, columns] for values in vars(self.margins).values()))
+        squares = self.squares[:, columns][:, :, columns]
+        return type(self)(self.count, self.mean[:, columns], squares, margins)
+
+    def completed(self) -> Self:
+        """With independent columns standing in for a class that has cells but no complete row."""
+        rows = self.margins.count.max(axis=1) * (self.count == 0)
+        if not rows.any():
+            return self
+        mean, variance = self.margins.maximum_likelihood()
+        squares = self.squares + np.eye(mean.shape[1]) * (rows[:, None] * variance)[:, None]
+        mean = np.where(rows[:, None] > 0, mean, self.mean)
+        return type(self)(self.count + rows, mean, squares, self.margins)
 
 
 def outer(vectors: np.ndarray, weights: np.ndarray) -> np.ndarray:

@@ -8,19 +8,18 @@ from scipy.special import logsumexp
 from bayesnb.inference import bridge
 from bayesnb.inference.blocks import Block, ExactBlock, SampledBlock, batches
 from bayesnb.inference.model import Model, exact_block
+from bayesnb.inference.rows import RowsInMemory, tally_of
 from bayesnb.inputs.labels import Labels
 from bayesnb.inputs.table import Table
 from bayesnb.notices import notify
+from bayesnb.records import same
 
 
 def loo_logits(model: Model, table: Table, y: Labels) -> tuple[np.ndarray, np.ndarray]:
     """Each row's log joint density with each class, and its Pareto k (zero where exact)."""
-    if not np.allclose(y.count, model.count):
-        raise ValueError(
-            f"these rows have the class counts {y.count.tolist()}, but the model was fitted on "
-            f"{model.count.tolist()}; pass the training rows, with their sample_weight"
-        )
+    _require_training_rows(model, table, y)
     blocks = [_closed_form(block) for block in model.blocks if block.used.any()]
+    _notify_if_optimistic(blocks, len(table))
     logits, pareto_k = model.class_prior.log_loo(model.count, y), np.zeros(len(table))
     for block in blocks:
         if isinstance(block, ExactBlock):
@@ -38,6 +37,34 @@ def loo_logits(model: Model, table: Table, y: Labels) -> tuple[np.ndarray, np.nd
                 "is above 0.7; cross-validate with bnb.study to be sure"
             )
     return logits, pareto_k
+
+
+def _require_training_rows(model: Model, table: Table, y: Labels) -> None:
+    kept = np.flatnonzero(y.weights)
+    rows = RowsInMemory(table.rows(kept), y.classes[y.codes[kept]], y.weights[kept])
+    tally = tally_of(rows, model.specification).among(model.classes)
+    pairs = [(tally.count, model.count)]
+    for block, stats in zip(model.blocks, tally.statistics, strict=True):
+        here, there = block.family.estimate(stats), block.family.estimate(block.stats)
+        pairs += [(here[name], there[name]) for name in here]
+    for here, there in pairs:
+        tolerance = 1e-9 * np.abs(there).max(initial=0)
+        if here.shape != there.shape or not np.allclose(here, there, 1e-5, tolerance):
+            raise ValueError(
+                "these rows are not the ones that the model was fitted on; "
+                "pass the training rows, with their sample_weight"
+            )
+
+
+def _notify_if_optimistic(blocks: list[Block], rows: int) -> None:
+    """A default prior remembers a little of each label, which adds up over many columns."""
+    wide = sum(block.used.sum() for block in blocks) > rows
+    exact = (block for block in blocks if isinstance(block, ExactBlock))
+    if wide and any(not same(b.prior, b.family.prior(b.stats.merge(b.stats))) for b in exact):
+        notify(
+            "with more columns than rows, leave-one-out flatters default priors, which have seen "
+            "every row; set the priors in full, or cross-validate with bnb.study"
+        )
 
 
 def _closed_form(block: Block) -> Block:

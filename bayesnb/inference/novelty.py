@@ -56,6 +56,8 @@ class Novelty:
             # The margin keeps a tie, common among categories, from counting by rounding.
             threshold = logsumexp(real[rows], axis=1, keepdims=True) + 1e-9
             novelty[rows] = (logsumexp(logits, axis=2) > threshold).mean(axis=1)
+        for block in self.blocks:
+            novelty[block.family._beyond(block.stats, table.columns(block.columns))] = 1
         return novelty
 
 

@@ -9,13 +9,13 @@ import dask
 import dask.array as da
 import numpy as np
 
-from bayesnb.inference.rows import RowsInMemory, Summary, is_lazy
+from bayesnb.inference.rows import RowsInMemory, Summary
 from bayesnb.inference.specification import Specification
+from bayesnb.inputs.kinds import SAMPLE_ROWS
 from bayesnb.inputs.labels import Labels, as_vector
-from bayesnb.inputs.table import Table, as_table
+from bayesnb.inputs.table import Table, as_table, is_lazy
 
 _FAN_IN = 8
-_HEAD_CELLS = 2_000_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,9 +32,11 @@ class RowsInPartitions:
         blocks = _delayed(X)
         weights = [None] * len(blocks) if sample_weight is None else _alongside(X, sample_weight)
         parts = list(zip(blocks, _alongside(X, y), weights, strict=True))
-        for part in parts:
-            if len(head := dask.delayed(_head)(*part).compute()):
-                break
+        # Enough rows to tell the kinds of column from, however small the partitions are.
+        heads = (dask.delayed(_head)(*part).compute() for part in parts)
+        head = next(heads)
+        while len(head) < SAMPLE_ROWS and (more := next(heads, None)) is not None:
+            head = head.stacked(more) if len(head) else more
         return cls(head, parts)
 
     def reduce(
@@ -85,7 +87,8 @@ def _delayed(collection: Any) -> list[Any]:
     if isinstance(collection, da.Array):
         whole_rows = collection.rechunk(dict.fromkeys(range(1, collection.ndim), -1))
         return whole_rows.to_delayed().ravel().tolist()
-    return collection.to_delayed()
+    # The optimiser would fuse the partitions of a narrow `y`, which would then not match `X`.
+    return collection.to_delayed(optimize_graph=False)
 
 
 def _lengths(X: Any) -> Sequence[int]:
@@ -100,8 +103,10 @@ def _alongside(X: Any, vector: Any) -> list[Any]:
         sized = all(isinstance(v, da.Array) and not np.isnan(v.shape[0]) for v in (X, vector))
         if not sized and len(blocks := _delayed(vector)) == len(_delayed(X)):
             return blocks
-        if not isinstance(vector, da.Array) or np.isnan(vector.shape[0]):
-            vector = vector.compute()
+        if not isinstance(vector, da.Array):
+            vector = vector.map_partitions(np.asarray)
+        if np.isnan(vector.shape[0]):
+            vector = vector.copy().compute_chunk_sizes()
     lengths = _lengths(X)
     if len(vector) != sum(lengths):
         raise ValueError(
@@ -114,7 +119,7 @@ def _alongside(X: Any, vector: Any) -> list[Any]:
 
 def _head(X: Any, y: Any, sample_weight: Any) -> Table:
     table = RowsInMemory.of(X, y, sample_weight).table
-    return table.rows(np.arange(min(len(table), max(2000, _HEAD_CELLS // max(table.width, 1)))))
+    return table.rows(np.arange(min(len(table), SAMPLE_ROWS)))
 
 
 def _summarise(

@@ -1,6 +1,5 @@
 """Working through rows in pieces, which bounds memory and feeds the threads."""
 
-import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import reduce
@@ -11,7 +10,7 @@ import numpy as np
 
 from bayesnb.inference.specification import Specification, Tally
 from bayesnb.inputs.labels import Labels, as_vector, as_weights
-from bayesnb.inputs.table import Table, as_table
+from bayesnb.inputs.table import Table, as_table, is_lazy
 from bayesnb.kernels import compiling, in_threads
 from bayesnb.kernels.dispatch import LARGE
 
@@ -77,7 +76,7 @@ class RowsInMemory:
             return reduce(merge, in_threads(work, _split(len(table), pieces)))
 
 
-def training_rows(X: Any, y: Any, sample_weight: Any = None) -> Rows:
+def training_rows(X: Any, y: Any, sample_weight: Any = None, allow_empty: bool = False) -> Rows:
     rows: Rows
     if is_lazy(X):
         from bayesnb.inference.partitions import RowsInPartitions
@@ -89,7 +88,7 @@ def training_rows(X: Any, y: Any, sample_weight: Any = None) -> Rows:
         raise ValueError(
             f"X has 0 feature(s) (shape=({len(rows.table)}, 0)) while a minimum of 1 is required."
         )
-    if not len(rows.table):
+    if not (len(rows.table) or allow_empty):
         cause = "" if sample_weight is None else " whose sample weight is above zero"
         raise ValueError(f"X has no rows{cause}; give at least one row of each class")
     return rows
@@ -97,10 +96,6 @@ def training_rows(X: Any, y: Any, sample_weight: Any = None) -> Rows:
 
 def tally_of(rows: Rows, specification: Specification) -> Tally:
     return rows.reduce(specification, specification.tally, Tally.merge)
-
-
-def is_lazy(X: Any) -> bool:
-    return "dask" in sys.modules and hasattr(type(X), "to_delayed")
 
 
 def map_rows(

@@ -74,6 +74,8 @@ def _judge(posterior: xr.Dataset, sample_stats: xr.Dataset) -> None:
 def with_posterior(model: Model, idata: Any) -> Model:
     """The model with all of its parameters taken from draws that the user sampled."""
     named, posterior = named_blocks(model), bridge.posterior_of(idata)
+    if model.class_prior.alpha is None and model.class_prior.draws is None:
+        posterior = posterior.drop_vars("class_prob", errors="ignore")  # the user has fixed them
     model = _with_draws(model, named, posterior, [None] * len(named))
     if "class_prob" in posterior:
         model = replace(model, class_prior=replace(model.class_prior, alpha=None))

@@ -98,6 +98,13 @@ class Specification(Record):
         )
         return Tally(y.classes, y.count, tuple(statistics))
 
+    def caveats(self, tally: Tally) -> list[str]:
+        """What the families have to say about their fit."""
+        pairs = zip(self.groups, tally.statistics, strict=True)
+        return [
+            note for group, stats in pairs if (note := group.family._caveat(stats, group.names))
+        ]
+
     def dense_width(self, table: Table) -> int:
         """How many cells of a row are held as such while it is worked on."""
         if not isinstance(table, SparseTable):
@@ -127,7 +134,7 @@ class Specification(Record):
 
 
 def _given(features: Features, schema: Schema) -> Iterator[tuple[Family | Ignore, np.ndarray]]:
-    if isinstance(features, Family):
+    if isinstance(features, Family | Ignore):
         yield features, np.arange(len(schema.names))
     elif isinstance(features, Mapping):
         for key, family in features.items():

@@ -14,7 +14,7 @@ Kind = Literal["number", "count", "category", "prose", "id", "date"]
 # Han, kana and the South-East Asian scripts, which put no spaces between words.
 UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff"
 
-_SAMPLE_ROWS = 2000
+SAMPLE_ROWS = 2000
 _WORD = re.compile(rf"[{UNSPACED}]{{1,2}}|[^\s{UNSPACED}]+")
 _DATE = re.compile(r"(\d{4}[-/]\d\d?[-/]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4})([ T]\d\d?:\d\d.*)?")
 _ID_NAME = re.compile(r"(?i:(.*[\W_])?(id|uuid|index|key)|id[\W_].*|unnamed: 0)|.*[a-z](Id|ID)")
@@ -29,7 +29,7 @@ def infer_kinds(table: Table) -> list[Kind]:
         return ["number" if negative else "count"] * table.width
     if not isinstance(table, FrameTable):
         return ["category" if table.cells.dtype == bool else "number"] * table.width
-    step = max(1, len(table) // _SAMPLE_ROWS)
+    step = max(1, len(table) // SAMPLE_ROWS)
     alone = table.width == 1
     return [
         "number"
@@ -43,8 +43,8 @@ def _kind(name: Any, column: pd.Series, step: int, alone: bool) -> Kind:
     if isinstance(column.dtype, pd.CategoricalDtype):
         return "category"
     cells = column.iloc[::step].dropna()
-    if len(cells) < _SAMPLE_ROWS // 10 and step > 1:
-        cells = column.dropna().iloc[:_SAMPLE_ROWS]
+    if len(cells) < SAMPLE_ROWS // 10 and step > 1:
+        cells = column.dropna().iloc[:SAMPLE_ROWS]
     if cells.empty and column.dtype.kind == "O":
         return "category"
     content = pd.api.types.infer_dtype(cells)
@@ -65,7 +65,7 @@ def _numbers_rows(name: Any, values: np.ndarray, rows: int) -> bool:
         return False
     if _ID_NAME.fullmatch(name):
         return len(np.unique(values)) > 0.95 * len(values)
-    # The slack lets the training folds of a numbered table count as numbered too.
+    # Some slack, for a numbered table from which rows have been dropped.
     counting = (np.diff(values) > 0).all() and values[0] >= 0 and values[-1] < 1.5 * rows
     return rows >= 100 and bool(counting)
 

@@ -82,6 +82,8 @@ def as_vector(y: Any, rows: int) -> Any:
             # NumPy spells out numbers and NaN that stand among strings.
             given = np.asarray(y, dtype=object)
             vector = vector if pd.api.types.infer_dtype(given, skipna=False) == "string" else given
+        if vector.dtype.kind == "T":
+            vector = vector.astype(object)
         if vector.ndim != 1:
             vector = column_or_1d(vector, warn=True)
     if len(vector) != rows:
@@ -116,7 +118,9 @@ def as_classes(labels: Any) -> np.ndarray:
         kind = pd.api.types.infer_dtype(classes)
         if kind in ("integer", "floating", "mixed-integer-float", "boolean"):
             classes = np.array(classes.tolist())
-        elif kind not in ("string", "empty"):
+        elif kind == "interval":  # from pandas.cut
+            classes = classes.astype(str).astype(object)
+        elif kind not in ("string", "bytes", "empty"):
             raise ValueError(
                 f"Unknown label type: y holds {classes[:4].tolist()}; "
                 "make the labels all strings, all whole numbers or all booleans"

@@ -14,7 +14,11 @@ Level = bool | int | float | str
 
 def factorize(table: Table, position: int) -> tuple[np.ndarray, list[Level]]:
     """Each cell's position in the returned levels, -1 where it is missing."""
-    codes, found = pd.factorize(table.column(position), size_hint=64)
+    column = table.column(position)
+    try:
+        codes, found = pd.factorize(column, size_hint=64)
+    except TypeError:  # lists and the like, which are levels by their spelling
+        codes, found = pd.factorize(column.map(str, na_action="ignore"))
     levels = [_plain(level) for level in found.tolist()]
     for infinite in {np.inf, -np.inf}.intersection(levels):
         row = int(np.argmax(codes == levels.index(infinite)))

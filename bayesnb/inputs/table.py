@@ -1,5 +1,6 @@
 """One view of arrays, sparse matrices and data frames, which copies only what it is asked for."""
 
+import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from typing import Any, Self
@@ -58,6 +59,13 @@ class Table(ABC):
     def _columns(self, positions: slice | np.ndarray) -> Any:
         return self.cells[:, positions]
 
+    def stacked(self, other: Self) -> Self:
+        """These rows and then the `other` ones, numbered afresh."""
+        return type(self)(self._stacked(other.cells), self.names)
+
+    @abstractmethod
+    def _stacked(self, cells: Any) -> Any: ...
+
     @abstractmethod
     def column(self, position: int) -> pd.Series:
         """One column, as it was given."""
@@ -98,6 +106,9 @@ class Table(ABC):
 
 
 class ArrayTable(Table):
+    def _stacked(self, cells: np.ndarray) -> np.ndarray:
+        return np.vstack([self.cells, cells])
+
     def column(self, position: int) -> pd.Series:
         return pd.Series(self.cells[:, position], copy=False)
 
@@ -121,6 +132,9 @@ class SparseTable(Table):
         view.indptr = self.cells.indptr[start : stop + 1] - first
         return view
 
+    def _stacked(self, cells: sparse.csr_array) -> sparse.csr_array:
+        return sparse.vstack([self.cells, cells])
+
     def column(self, position: int) -> pd.Series:
         return pd.Series(self.cells[:, [position]].toarray().ravel())
 
@@ -137,6 +151,9 @@ class FrameTable(Table):
 
     def _columns(self, positions: slice | np.ndarray) -> pd.DataFrame:
         return self.cells.iloc[:, positions]
+
+    def _stacked(self, cells: pd.DataFrame) -> pd.DataFrame:
+        return pd.concat([self.cells, cells], ignore_index=True)
 
     def column(self, position: int) -> pd.Series:
         return self.cells.iloc[:, position]
@@ -175,7 +192,7 @@ def as_table(X: Any) -> Table:
         return SparseTable(sparse.csr_array(X), range(X.shape[1]))
     if not isinstance(X, pd.DataFrame | pd.Series):
         X = _from_other_library(X)
-    if isinstance(X, pd.Series) and X.name is not None and X.dtype.kind == "O":
+    if isinstance(X, pd.Series) and isinstance(X.name, str) and _all_strings(X):
         X = X.to_frame()
     if isinstance(X, pd.DataFrame):
         if X.columns.has_duplicates:
@@ -184,16 +201,32 @@ def as_table(X: Any) -> Table:
         return FrameTable(X, X.columns.tolist())
     if isinstance(X, np.ma.MaskedArray):
         return _from_array(np.ma.filled(X.astype(float), np.nan))
-    # Without dtype=object, NumPy would turn the numbers in a list of mixed rows into strings.
     values = np.asarray(X)
-    return _from_array(np.asarray(X, dtype=object) if values.dtype.kind in "US" else values)
+    # NumPy gives a list of mixed rows one type: numbers become strings, and booleans numbers.
+    listed = isinstance(X, list) and values.ndim == 2 and len(X) > 0
+    if values.dtype.kind in "US" or (listed and any(isinstance(cell, bool) for cell in X[0])):
+        values = np.asarray(X, dtype=object)
+    return _from_array(values)
+
+
+def is_lazy(X: Any) -> bool:
+    """Whether `X` is a Dask collection."""
+    return "dask" in sys.modules and hasattr(type(X), "to_delayed")
+
+
+def _all_strings(values: Any) -> bool:
+    if values.dtype.kind not in "OUT":
+        return False
+    return all(isinstance(value, str) for value in pd.Series(values, dtype=object).dropna())
 
 
 def _from_other_library(X: Any) -> Any:
     """A pandas view of whatever narwhals knows; anything else unchanged."""
-    native = nw.from_native(X, pass_through=True, allow_series=True)
-    if isinstance(native, nw.LazyFrame):
-        raise TypeError("X is a lazy table; collect or compute it first")
+    native = None if is_lazy(X) else nw.from_native(X, pass_through=True, allow_series=True)
+    if is_lazy(X) or isinstance(native, nw.LazyFrame):
+        raise ValueError(
+            "X is lazy, and this needs its rows in memory; collect or compute it first"
+        )
     if isinstance(native, nw.Series):
         return native.to_pandas().rename(native.name or None)
     if not isinstance(native, nw.DataFrame):
@@ -206,7 +239,7 @@ def _from_other_library(X: Any) -> Any:
 
 
 def _from_array(values: np.ndarray) -> Table:
-    if values.ndim == 1 and values.dtype.kind in "OUT" and any(isinstance(v, str) for v in values):
+    if values.ndim == 1 and _all_strings(values):
         values = values[:, None]
     _require_real_matrix(values)
     if values.dtype.kind in "biuf":
@@ -219,7 +252,8 @@ def _require_real_matrix(values: Any) -> None:
     if values.ndim != 2:
         raise ValueError(
             f"Expected 2D array, got {values.ndim}D array instead. Reshape your data with "
-            "X.reshape(-1, 1) if it is one column, or X.reshape(1, -1) if it is one row."
+            "X.reshape(-1, 1) if it is one column, or X.reshape(1, -1) if it is one row "
+            "(from a data frame, take X.iloc[[i]])."
         )
     if values.dtype.kind == "c":
         raise ValueError("Complex data not supported; give real and imaginary parts as columns")

@@ -18,7 +18,7 @@ from bayesnb.inference.spec_file import read_spec
 from bayesnb.inputs.labels import Labels, as_vector
 from bayesnb.inputs.table import as_table
 from bayesnb.studies.folds import Fold, make_folds
-from bayesnb.studies.models import Subject, choose_models, warning_once
+from bayesnb.studies.models import Subject, choose_models, settle_features, warning_once
 from bayesnb.studies.results import Study
 
 
@@ -71,9 +71,11 @@ def study(
         raise ValueError(f"y has only one class, {labels.classes.tolist()[0]!r}; give two or more")
     units = None if groups is None else _code_groups(groups, len(table))
     keywords = (spec or {}) if spec is None or isinstance(spec, Mapping) else read_spec(spec)
-    subject = Subject(X, table, labels, units, choose_models(models, keywords, random_state))
+    chosen = choose_models(models, keywords, random_state)
 
     with warning_once():
+        settled = {name: settle_features(model, table) for name, model in chosen.items()}
+        subject = Subject(X, table, labels, units, settled)
         folds = make_folds(cv, X, labels, units, random_state)
         proba = _cross_validate(subject, folds)
     rows = np.concatenate([test for _, test in folds])

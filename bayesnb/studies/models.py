@@ -16,9 +16,11 @@ from bayesnb.classifiers.base import Classifier
 from bayesnb.classifiers.calibrated import CalibratedNaiveBayes
 from bayesnb.classifiers.point import NaiveBayes
 from bayesnb.classifiers.posterior import BayesianNaiveBayes
+from bayesnb.families import Ignore
+from bayesnb.inference.specification import Specification
 from bayesnb.inputs.labels import Labels, locate
 from bayesnb.inputs.schema import suggest
-from bayesnb.inputs.table import Table
+from bayesnb.inputs.table import FrameTable, Table
 from bayesnb.studies.references import Logistic, Recalibrated, Reference
 
 
@@ -83,6 +85,20 @@ def choose_models(
                 "predict_proba, or wrap it in scikit-learn's CalibratedClassifierCV"
             )
     return chosen
+
+
+def settle_features(model: Any, table: Table) -> Any:
+    """The model with its columns inferred once, so that every fold reads them alike.
+
+    No label is looked at. A fold by itself might take row numbers for a measurement.
+    """
+    if not (isinstance(model, Classifier | Reference) and isinstance(table, FrameTable)):
+        return model
+    (key,) = (key for key in model.get_params() if key.endswith("features"))
+    specification = Specification.resolve(model.get_params()[key], table)
+    features: dict[Any, Any] = {tuple(group.names): group.family for group in specification.groups}
+    features |= {n: f for n, f in specification.families.items() if isinstance(f, Ignore)}
+    return clone(model).set_params(**{key: features})
 
 
 def _built_in(spec: Mapping[str, Any]) -> dict[str, Any]:

@@ -72,3 +72,12 @@ def test_goodness_of_fit_rejects_too_much_and_too_little_confidence(
     forecaster, classes, kind, sharpen
 ):
     assert cal.goodness_of_fit(*forecaster(1000, classes, sharpen=sharpen), kind=kind).pvalue < 0.01
+
+
+def test_whole_weights_are_observations():
+    y, proba, counts = np.array([1, 0]), np.array([0.6, 0.6]), [500, 500]
+    assert cal.goodness_of_fit(y, proba, sample_weight=counts).pvalue == 0.001
+    repeated = cal.scores(y.repeat(500), proba.repeat(500)).loc["brier"]
+    np.testing.assert_allclose(
+        cal.scores(y, proba, sample_weight=counts).loc["brier"], repeated, atol=1e-3
+    )

@@ -8,6 +8,7 @@ import dask
 import dask.array as da
 import dask.dataframe as dd
 import numpy as np
+import pandas as pd
 import pytest
 from distributed import Client, LocalCluster
 from numpy.testing import assert_allclose, assert_array_equal
@@ -52,6 +53,19 @@ def test_arrays_of_any_chunks(labels):
     assert_allclose(
         model.predict_uncertainty(lazy)["novelty"], expected.predict_uncertainty(X)["novelty"]
     )
+
+
+def test_parquet_in_small_files_is_read_as_the_whole_table_is(tmp_path):
+    table = pd.DataFrame(X).add_prefix("x").assign(n=range(600), label=y.astype(str))
+    table["code"] = [f"k{row % 40}" for row in range(600)]
+    dd.from_pandas(table, npartitions=20).to_parquet(tmp_path)
+    lazy = dd.read_parquet(tmp_path)
+    with pytest.warns(bnb.Notice, match="ids: 'n';"):
+        expected = bnb.NaiveBayes().fit(table.drop(columns="label"), table["label"])
+    for labels in (lazy["label"], lazy["label"].repartition(npartitions=3)):
+        with pytest.warns(bnb.Notice, match="ids: 'n';"):
+            model = bnb.NaiveBayes().fit(lazy.drop(columns="label"), labels)
+        assert_allclose(model.predict_proba(lazy).compute(), expected.predict_proba(table))
 
 
 def test_prediction_computes_nothing():

@@ -9,6 +9,7 @@ import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
+from sklearn.datasets import load_iris
 
 import bayesnb as bnb
 
@@ -197,7 +198,14 @@ def test_columns_are_aligned_by_name(make):
 
 @pytest.mark.parametrize(
     "labels",
-    [y == 1, y * 2.0, y.astype(np.int8), np.array(["b", "a"])[y], y.astype(str).astype(object)],
+    [
+        y == 1,
+        y * 2.0,
+        y.astype(np.int8),
+        np.array(["b", "a"])[y],
+        y.astype(str).astype(object),
+        y.astype(bytes),
+    ],
 )
 def test_labels_keep_their_type(make, labels, tmp_path):
     make().fit(X, labels).save(tmp_path / "model.nc")
@@ -243,3 +251,55 @@ def test_oversized_work_is_refused_before_memory_is_spent(make):
     tracemalloc.stop()
     with pytest.raises(ValueError, match="over the limit of 2 GB; lower draws"):
         model.summary()
+
+
+@pytest.mark.parametrize("value", [7.0, np.nan])
+def test_a_constant_or_empty_column_leaves_a_joint_term_as_it_was(make, value):
+    X, labels = load_iris(return_X_y=True)
+    padded = np.c_[X, np.full(150, value)]
+    expected = make(bnb.MultivariateGaussian()).fit(X, labels).predict_proba(X)
+    assert_allclose(
+        make(bnb.MultivariateGaussian()).fit(padded, labels).predict_proba(padded),
+        expected,
+        atol=1e-9,
+    )
+
+
+def test_a_joint_column_that_one_batch_and_class_lack(make):
+    X, labels = load_iris(return_X_y=True)
+    X[labels == 0, 0] = np.nan
+    with pytest.warns(bnb.Notice, match="100 rows"):
+        whole = make(bnb.MultivariateGaussian()).fit(X, labels)
+    streamed = make(bnb.MultivariateGaussian()).partial_fit(X[:50], labels[:50])
+    with pytest.warns(bnb.Notice, match="100 rows"):
+        streamed.partial_fit(X[50:], labels[50:]).partial_fit(X[:0], labels[:0])
+    assert_allclose(streamed.predict_proba(X), whole.predict_proba(X), atol=1e-9)
+    assert whole.score(X, labels) > 0.95
+
+
+def test_what_would_silently_give_no_evidence_gets_a_notice(make):
+    with pytest.warns(bnb.Notice, match="'x' is empty in the first batch"):
+        make().partial_fit(pd.DataFrame({"x": [None, None], "c": ["a", "b"]}), [0, 1])
+    with pytest.warns(bnb.Notice, match="has '0' where the model knows 0"):
+        make(bnb.Categorical()).fit(y[:, None], y).predict([["0"]])
+
+
+def test_a_row_as_a_series_is_not_taken_for_documents(make):
+    table = pd.DataFrame({"x": x, "colour": list("rrgggb")})
+    with pytest.raises(ValueError, match=r"X.iloc\[\[i\]\]"):
+        make().fit(table, y).predict(table.iloc[0])
+
+
+def test_booleans_in_a_list_of_rows_are_levels(make):
+    assert (
+        make().fit([[True, 1.5], [False, 2], [True, 3]], [0, 1, 0]).features_[0]
+        == bnb.Categorical()
+    )
+
+
+def test_a_value_far_outside_a_histogram_is_novel():
+    model = bnb.BayesianNaiveBayes(bnb.Histogram(), draws=10).fit(X, y)
+    assert (model.predict_uncertainty([[3], [1e17]])["novelty"] == 1).values.tolist() == [
+        False,
+        True,
+    ]

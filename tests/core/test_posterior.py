@@ -130,7 +130,22 @@ def test_top_words_have_credible_intervals():
 
 def test_leave_one_out_needs_the_training_rows(model):
     with pytest.raises(ValueError, match="pass the training rows"):
-        model.loo_proba(X, y)
+        model.loo_proba(X[1::5], y[1::5])
+
+
+def test_leave_one_out_warns_where_default_priors_flatter_it():
+    noise, labels = np.random.default_rng(0).normal(size=(20, 50)), np.arange(20) % 2
+    with pytest.warns(bnb.Notice, match="more columns than rows"):
+        bnb.BayesianNaiveBayes().fit(noise, labels).loo_proba(noise, labels)
+    fixed = bnb.Gaussian(bnb.NormalInverseGamma(0, 1, 2, 2))
+    bnb.BayesianNaiveBayes(fixed).fit(noise, labels).loo_proba(noise, labels)
+
+
+def test_the_users_draws_and_fixed_prior_are_not_dropped(model):
+    drawn = model.with_class_prior([0.8, 0.1, 0.1]).with_posterior(model.idata_)
+    assert_allclose(drawn.class_prior_, [0.8, 0.1, 0.1])
+    with pytest.raises(ValueError, match="sampled draws"):
+        drawn.partial_fit(X, y)
 
 
 @pytest.mark.parametrize(

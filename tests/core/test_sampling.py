@@ -224,7 +224,7 @@ def test_arviz_takes_the_results_directly(iris, sampled):
     assert checked["prior_predictive"]["y"].shape == (1, 200, len(X))
     if hasattr(az, "psense_summary"):
         assert az.psense_summary(checked).loc["class_prob[0]", "prior"] < 0.1
-    assert float(az.psense(checked, var_names=["mu"])["mu"].max()) < 0.2
+        assert float(az.psense(checked, var_names=["mu"])["mu"].max()) < 0.2
 
     joint = model.loo(X, y, target="joint")
     by_arviz = az.loo(checked)

@@ -87,7 +87,7 @@ def test_cut_damaged_foreign_and_newer_files(saved, tmp_path, monkeypatch):
     for content in (
         b"a,b\n1,2\n",
         pickle.dumps([1]),
-        xr.Dataset({"a": 1}).to_netcdf(engine="h5netcdf"),
+        bytes(xr.Dataset({"a": 1}).to_netcdf(engine="h5netcdf")),
     ):
         other.write_bytes(content)
         with pytest.raises(ValueError, match="not a bayesnb model"):

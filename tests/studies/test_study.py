@@ -207,3 +207,10 @@ def test_scores_need_neither_pymc_nor_matplotlib():
     )
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert (done.returncode, done.stdout, done.stderr) == (0, "", "")
+
+
+def test_row_numbers_are_left_out_of_every_fold():
+    table = pd.DataFrame({"n": np.arange(300), "x": np.random.default_rng(0).normal(size=300)})
+    with pytest.warns(bnb.Notice, match="ids: 'n'"):
+        result = bnb.study(table, np.arange(300) // 100, cv=2, models=["recalibrated", "logistic"])
+    assert result.table["accuracy"].max() < 0.45
