@@ -83,10 +83,8 @@ def regression_on(
     kinds, classes = [kind for source in sources for kind in source.kinds], len(model.classes)
     evidence, counts = np.empty((len(kinds), classes, len(counts))), counts.copy()
     for rows in batches(len(counts), classes * sum(len(source.parts) for source in sources)):
-        view, left_out = (
-            View(whole.coding, whole.table.rows(rows)),
-            y.rows(rows) if leave_out else None,
-        )
+        view = View(whole.coding, whole.table.rows(rows))
+        left_out = y.rows(rows) if leave_out else None
         counts[rows] *= view.usable(model.blocks)
         if sources:
             by_source = [source.evidence(view, left_out) for source in sources]
