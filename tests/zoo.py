@@ -140,6 +140,18 @@ CASES = {
 CONJUGATE = [name for name, case in CASES.items() if case.fixed]
 MERGEABLE = [name for name, case in CASES.items() if case.family.mergeable]
 
+# Compiling takes far longer than sampling a tiny model in plain Python.
+UNCOMPILED = {
+    "chains": 1,
+    "draws": 400,
+    "sample_kwargs": {
+        "nuts_sampler": "pymc",
+        "tune": 150,
+        "target_accept": 0.8,
+        "compile_kwargs": {"mode": "FAST_COMPILE"},
+    },
+}
+
 
 def mixed_table(names, rows=45, gaps=True):
     """The data of several cases side by side, with their `features`."""

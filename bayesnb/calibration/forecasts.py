@@ -203,8 +203,3 @@ def _infer_labels(seen: NDArray, classes: int, names: Any) -> ArrayLike:
         f"y has {len(seen)} distinct labels, but the shape of the forecasts says {classes} "
         f"classes; {advice}"
     )
-
-
-def are_counts(weights: NDArray) -> bool:
-    """Whole weights count observations. Any others say how much one observation matters."""
-    return bool((weights == np.rint(weights)).all())

@@ -7,7 +7,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy.optimize import isotonic_regression
 
-from bayesnb.calibration.forecasts import Event, are_counts, check_choice
+from bayesnb.calibration.forecasts import Event, check_choice
+from bayesnb.inputs.labels import are_counts
 
 Strategy = Literal["uniform", "quantile"]
 

@@ -16,13 +16,14 @@ from bayesnb.classifiers.uncertain import Uncertain
 from bayesnb.inference import bridge, sampling
 from bayesnb.inference.class_prior import ClassPrior
 from bayesnb.inference.model import Model, softmax
-from bayesnb.inference.rows import Rows
+from bayesnb.inference.rows import Rows, tally_of
 from bayesnb.inference.specification import Features, Specification, Tally
 from bayesnb.inference.weights import posterior
 from bayesnb.inference.weights.coding import View
 from bayesnb.inference.weights.fitting import regression_on, weigh
 from bayesnb.inference.weights.held_out import HeldOut
 from bayesnb.inference.weights.model import WeightedModel
+from bayesnb.inference.weights.sample import deflated
 from bayesnb.inference.weights.terms import fitted_blocks
 from bayesnb.inputs.table import Table
 from bayesnb.limits import require_room
@@ -108,8 +109,15 @@ class CalibratedNaiveBayes(Uncertain):
     def _fit(self, specification: Specification, tally: Tally, rows: Rows) -> Model:
         if not isinstance(self.dependence, bool | np.bool_):
             raise ValueError(f"dependence is {self.dependence!r}; make it True or False")
-        chains, blocks = self._chains(), fitted_blocks(specification.groups, tally.statistics)
+        chains = self._chains()
         prior = ClassPrior.resolve(self.class_prior, tally.classes, tally.count, default=1)
+        if (effective := deflated(rows)) is not rows:  # the prior keeps the weighted shares
+            rows, tally, prior = (
+                effective,
+                tally_of(effective, specification),
+                ClassPrior(prior.mean),
+            )
+        blocks = fitted_blocks(specification.groups, tally.statistics)
         base = Model(specification, tally.classes, tally.count, prior, blocks, chains)
         base = sampling.sample_blocks(base, rows, False, self.sample_kwargs)
         model, regression = weigh(base, rows, self.dependence)

@@ -96,13 +96,13 @@ class Histogram(Discrete):
         return data if seen.all() else np.where(seen[data], data, np.int32(-1))
 
     def decode(self, stats: BinCounts, data: np.ndarray) -> np.ndarray:
-        """Spread evenly over each bin, with the outer ones ending where the training data did."""
-        starts, stops = [], []
+        """The middle of each bin, with the outer ones ending where the training data did."""
+        middles = []
         for edges, lowest, highest in zip(stats.edges, stats.lowest, stats.highest, strict=True):
-            starts += [min(lowest, np.nextafter(edges.min(initial=np.inf), -np.inf)), *edges]
-            stops += [*edges, edges.max(initial=highest)]
-        start, stop = (np.array([*ends, np.nan])[data] for ends in (starts, stops))
-        return start + (stop - start) * np.random.default_rng(0).random(data.shape)
+            below = np.nextafter(edges.min(initial=np.inf), -np.inf)
+            ends = np.r_[min(lowest, below), edges, edges.max(initial=highest)]
+            middles.append((ends[:-1] + ends[1:]) / 2)
+        return np.concatenate([*middles, [np.nan]])[data]
 
     def _beyond(self, stats: BinCounts, cells: Table) -> np.ndarray:
         x, span = cells.floats(), stats.highest - stats.lowest

@@ -47,9 +47,9 @@ def _require_training_rows(model: Model, table: Table, y: Labels) -> None:
     for block, stats in zip(model.blocks, tally.statistics, strict=True):
         here, there = block.family.estimate(stats), block.family.estimate(block.stats)
         pairs += [(here[name], there[name]) for name in here]
-    for here, there in pairs:
-        tolerance = 1e-9 * np.abs(there).max(initial=0)
-        if here.shape != there.shape or not np.allclose(here, there, 1e-5, tolerance):
+    for found, fitted in pairs:
+        tolerance = 1e-9 * np.abs(fitted).max(initial=0)
+        if found.shape != fitted.shape or not np.allclose(found, fitted, 1e-5, tolerance):
             raise ValueError(
                 "these rows are not the ones that the model was fitted on; "
                 "pass the training rows, with their sample_weight"

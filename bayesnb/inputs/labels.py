@@ -111,6 +111,11 @@ def as_weights(sample_weight: Any, rows: int) -> np.ndarray | None:
     return weights
 
 
+def are_counts(weights: np.ndarray) -> bool:
+    """Whole weights count observations. Any others say how much one observation matters."""
+    return bool((weights == np.rint(weights)).all())
+
+
 def as_classes(labels: Any) -> np.ndarray:
     """Distinct `labels` as an array of their own type, if they can be classes."""
     classes = np.asarray(labels)

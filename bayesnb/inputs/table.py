@@ -93,10 +93,8 @@ class Table(ABC):
         if isinstance(values, np.ndarray):
             row, position = divmod(first, self.width)
         else:
-            row, position = (
-                np.searchsorted(values.indptr, first, "right") - 1,
-                values.indices[first],
-            )
+            row = int(np.searchsorted(values.indptr, first, "right")) - 1
+            position = values.indices[first]
         raise self.error(row, position, f"{values[row, position]:g}", advice)
 
     def error(self, row: int, position: int, value: str, advice: str) -> ValueError:

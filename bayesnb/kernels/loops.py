@@ -247,7 +247,7 @@ def _prefetch(context: Any, address: Any) -> Any:
         hint = builder.module.declare_intrinsic("llvm.prefetch", [pointer], kind)
         builder.call(hint, [builder.inttoptr(arguments[0], pointer), word(0), word(3), word(1)])
 
-    return numba.void(address), generate
+    return numba.types.void(address), generate
 
 
 @_loop
@@ -260,10 +260,9 @@ def weigh_counts(
         for at in range(indptr[i], indptr[i + 1]):
             # Words fall all over `evidence`, so ask for a later one's row while adding this one's.
             later = np.uintp(indices[np.uintp(min(at + 16, len(indices) - 1))])
+            address = np.intp(evidence.ctypes.data) + np.intp(later) * evidence.strides[0]
             for k in range(0, min(classes + 7, 64), 8):
-                _prefetch(
-                    evidence.ctypes.data + (later * np.uintp(classes) + np.uintp(k)) * np.uintp(8)
-                )
+                _prefetch(address + 8 * k)  # type: ignore[call-arg]
             count, word = data[np.uintp(at)], np.uintp(indices[np.uintp(at)])
             valid &= 0 <= count < np.inf
             for k in range(classes):

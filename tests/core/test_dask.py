@@ -106,6 +106,9 @@ def test_a_cluster_survives_the_loss_of_a_worker(tmp_path):
     with LocalCluster(host="127.0.0.1", **settings) as cluster, Client(cluster):
         model = bnb.BayesianNaiveBayes().fit(lazy, y)
         proba = model.predict_proba(lazy).compute()
+        calibrated = bnb.CalibratedNaiveBayes(random_state=0).fit(lazy, y)
     assert (tmp_path / "died").exists()
     assert model.class_count_.sum() == len(y)
     assert_allclose(proba, bnb.BayesianNaiveBayes().fit(X, y).predict_proba(X), atol=1e-9, rtol=0)
+    in_memory = bnb.CalibratedNaiveBayes(random_state=0).fit(X, y)
+    assert_allclose(calibrated.predict_proba(X), in_memory.predict_proba(X), atol=1e-3)

@@ -168,10 +168,10 @@ class View:
 
 
 def length(group: Group, table: Table) -> np.ndarray:
-    """The characters in each text, or the total of each row of counts; NaN if there are none."""
+    """The characters of each text, spaces aside, or the total of each row of counts; NaN for 0."""
     cells = table.columns(group.columns)
     if group.family.reads == "text":
-        sizes = cells.column(0).astype(object).map(lambda text: len(str(text)), "ignore")
+        sizes = cells.column(0).astype(object).map(lambda t: len("".join(str(t).split())), "ignore")
         total = sizes.to_numpy(float, na_value=0)
     else:
         total = group.family.encode(None, cells).sum(axis=1)

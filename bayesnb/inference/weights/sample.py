@@ -1,20 +1,27 @@
 """A stratified sample of bounded size, taken in one pass over rows that need not fit in memory."""
 
 import zlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
-import pandas as pd
-from scipy import sparse
 
 from bayesnb.families.moments import ratio
 from bayesnb.inference.model import Model
-from bayesnb.inference.rows import Rows
-from bayesnb.inputs.labels import Labels
-from bayesnb.inputs.table import FrameTable, SparseTable, Table
+from bayesnb.inference.rows import Rows, RowsInMemory
+from bayesnb.inputs.labels import Labels, are_counts
+from bayesnb.inputs.table import Table
+from bayesnb.notices import notify
 
 _FEWEST_OF_A_CLASS = 200
+
+
+class _LeftOutWhole(Labels):
+    """Fractional weights count no copies, and what stayed of a row would give its label away."""
+
+    @property
+    def left_out(self) -> np.ndarray:
+        return self.weights
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,13 +43,31 @@ class Sample:
         return self.y.weights * correction[self.y.codes]
 
 
+def deflated(rows: Rows) -> Rows:
+    """With sampling weights scaled down to each class's effective number of rows, after Kish."""
+    if not isinstance(rows, RowsInMemory) or rows.weights is None or are_counts(rows.weights):
+        return rows
+    y = rows.labels()
+    scale = np.minimum(y.count / np.bincount(y.codes, y.weights**2), 1)
+    return replace(rows, weights=y.weights * scale[y.codes])
+
+
 def stratified_sample(model: Model, rows: Rows, size: int) -> Sample:
     """All rows if there are at most `size`, else about that many, with rare classes favoured."""
     fewest = min(_FEWEST_OF_A_CLASS, size / len(model.classes))
     quota = np.ceil(np.maximum(size * model.count / model.count.sum(), fewest))
     trim = partial(_trimmed, size, quota)
     of_piece = partial(_of_piece, trim, model.classes, model.chains.seed)
-    return rows.reduce(model.specification, of_piece, partial(_merged, trim))
+    sample = rows.reduce(model.specification, of_piece, partial(_merged, trim))
+    y, mean_weight = sample.y, ratio(sample.y.count, np.bincount(sample.y.codes, None, len(quota)))
+    if not are_counts(y.weights):
+        return replace(sample, y=_LeftOutWhole(**vars(y)))
+    if np.ptp(y.weights) and np.allclose(y.weights, mean_weight[y.codes]):
+        notify(
+            "sample_weight counts each row of a class several times, and copies make the "
+            "calibrated classifier overconfident; to rebalance the classes, use class_prior="
+        )
+    return sample
 
 
 def rank_in_class(codes: np.ndarray, keys: np.ndarray) -> np.ndarray:
@@ -68,11 +93,4 @@ def _trimmed(size: int, quota: np.ndarray, sample: Sample) -> Sample:
 
 def _merged(trim: partial, a: Sample, b: Sample) -> Sample:
     y = Labels(a.y.classes, np.r_[a.y.codes, b.y.codes], np.r_[a.y.weights, b.y.weights])
-    return trim(Sample(_stacked(a.table, b.table), y, np.r_[a.keys, b.keys], a.seen + b.seen))
-
-
-def _stacked(a: Table, b: Table) -> Table:
-    if isinstance(a, FrameTable):
-        return FrameTable(pd.concat([a.cells, b.cells], ignore_index=True), a.names)
-    stack = sparse.vstack if isinstance(a, SparseTable) else np.vstack
-    return type(a)(stack([a.cells, b.cells]), a.names)
+    return trim(Sample(a.table.stacked(b.table), y, np.r_[a.keys, b.keys], a.seen + b.seen))

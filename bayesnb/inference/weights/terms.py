@@ -97,6 +97,8 @@ def added_sources(
             group = Group(Gaussian(shared_variance=True), block.columns, block.names)
             shared = exact_block(group, block.stats)
             yield replace(source, block=shared, pool="linear", suffix=" (shared variance)")
+    if y.count.max() < 2:  # no row has a classmate to be predicted from
+        return
     if dependence and len(view.coding.numbers):
         yield from (Covariances.of(scale, view, y) for scale in ("values", "ranks"))
     binned = [at for at, factor in enumerate(cells.factors) if factor.style not in (COARSE, LEVELS)]

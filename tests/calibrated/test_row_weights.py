@@ -1,0 +1,42 @@
+"""Weights that are not counts, and inputs that should say little or nothing."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from sklearn.metrics import log_loss
+from sklearn.utils.class_weight import compute_sample_weight
+from zoo import CASES, UNCOMPILED
+
+import bayesnb as bnb
+
+
+def test_balancing_weights_do_not_reward_memorising():
+    rng, y, y_new = np.random.default_rng(0), 1 * (np.arange(1000) < 50), np.arange(2000) % 2
+    X, X_new = (rng.normal(0.4 * labels[:, None], size=(len(labels), 10)) for labels in (y, y_new))
+    model = bnb.CalibratedNaiveBayes(random_state=0).fit(X, y, compute_sample_weight("balanced", y))
+    assert log_loss(y_new, model.predict_proba(X_new)) < np.log(2)
+    with pytest.warns(bnb.Notice, match="use class_prior="):
+        model.fit(X[:100], y[:100], 1 + 4 * y[:100])
+
+
+def test_a_family_without_a_closed_form_is_weighed_too():
+    X, y = CASES["outside"].data(rows=200)
+    settings = UNCOMPILED | {"random_state": 0}
+    model = bnb.CalibratedNaiveBayes(CASES["outside"].family, dependence=False, **settings).fit(
+        X, y
+    )
+    X_new, y_new = CASES["outside"].data(rows=2000, seed=1)
+    assert (
+        log_loss(y_new, model.predict_proba(X_new)) < 1.04 - 0.04
+    )  # the labels' entropy, less a gain
+    assert np.isfinite(model.predict_interval(X_new[:3])).all()
+
+
+def test_one_row_a_class_says_next_to_nothing():
+    model = bnb.CalibratedNaiveBayes(random_state=0).fit([[0], [1]], [0, 1])
+    assert 0.5 <= model.predict_proba([[0.49]])[0, 0] < 0.52
+
+
+def test_spaces_change_nothing():
+    model = bnb.CalibratedNaiveBayes(random_state=0).fit(*CASES["text"].data())
+    assert_allclose(*model.predict_proba(["word3 word4", "  word3" + " " * 200 + "word4"]))
