@@ -45,9 +45,9 @@ class HeldOut(Record):
         """
         codes, rows = self.codes, len(self.codes)
         mass = self.counts * prior.mean[codes] / np.bincount(codes, self.counts)[codes]
-        # The new row counts as one more, of average weight, that may score lowest of all.
-        allowed = (1 - coverage) * (rows + 1) - 1 + 1e-9
-        if allowed < 0 or not mass.any():
+        # The usual extra row is not added: fitted on fewer rows, these scores err low already.
+        allowed = (1 - coverage) * rows + 1e-9
+        if (1 - coverage) * (rows + 1) < 1 - 1e-9 or not mass.any():  # too few rows to tell
             return -np.inf
         log_proba = softmax(self.logits + prior.log, log=True)
         right = log_proba.argmax(axis=1) == codes
