@@ -84,7 +84,7 @@ class Family(Record, ABC):
     reads: ClassVar[str] = "number"
     """What a cell holds: `"number"`, `"category"` or `"text"`."""
     _sparse: ClassVar[bool] = False  # whether sparse cells stay sparse
-    _narrows: ClassVar[bool] = False  # whether `_narrow` does anything
+    _counts_words: ClassVar[bool] = False  # whether data is sparse counts, which `_narrow` trims
 
     @property
     def conjugate(self) -> bool:
@@ -151,6 +151,19 @@ class Family(Record, ABC):
     def _blocks(self, positions: np.ndarray) -> list[np.ndarray]:
         """Split the columns that were given to this family into blocks."""
         return [positions]
+
+    def _untuned(self) -> "Family":
+        """The same, with a fixed strength wherever the prior's would be chosen from the data."""
+        tuned = getattr(self, "alpha", 1) is None and not self.joint
+        return replace(self, alpha=1.0) if tuned else self  # type: ignore[type-var]
+
+    def _linear(self) -> "Family | None":
+        """A reading of the same statistics whose log odds are linear, if there is one."""
+        return None
+
+    def _word_pairs(self) -> "Family | None":
+        """A reading of the same cells in pairs of words, if this one takes them singly."""
+        return None
 
     def _levels(self, stats: Any) -> Sequence[Sequence[Any]] | None:
         """The values that each column can take, if they are listed."""

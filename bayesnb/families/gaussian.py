@@ -1,6 +1,6 @@
 """The normal distribution, with a Normal-Inverse-Gamma prior or any other."""
 
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -20,7 +20,7 @@ from bayesnb.families.priors import (
 from bayesnb.families.scope import Scope
 from bayesnb.inputs.labels import Labels
 from bayesnb.inputs.table import Table
-from bayesnb.records import Record
+from bayesnb.records import Record, same
 
 _KAPPAS = np.logspace(-8, 2, 21)
 _ALPHAS = np.logspace(0, 2.8, 8)
@@ -218,6 +218,14 @@ class Gaussian(ConjugateFamily):
         squares = stats.squares + stats.count * (stats.mean - params["mu"]) ** 2
         sigma = params["sigma"]
         return -(stats.count * pm.math.log(sigma) + squares / (2 * sigma**2)).sum()
+
+    def _untuned(self) -> "Gaussian":
+        if self.conjugate and self.conjugate_prior is None:
+            return replace(self, conjugate_prior=NormalInverseGamma(kappa=1.0, alpha=2.0))
+        return self
+
+    def _linear(self) -> "Gaussian | None":
+        return replace(self, shared_variance=True) if same(self, Gaussian()) else None
 
     def _describe_prior(self, prior: NormalInverseGamma | LocationScale, term: int) -> str:
         if isinstance(prior, LocationScale):

@@ -62,7 +62,7 @@ class Multinomial(ConjugateFamily):
     axis: ClassVar = "word"
     joint: ClassVar = True
     _sparse: ClassVar = True
-    _narrows: ClassVar = True
+    _counts_words: ClassVar = True
 
     def __post_init__(self) -> None:
         require_positive(self, alpha=self.alpha)

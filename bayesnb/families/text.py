@@ -1,7 +1,7 @@
 """Raw strings, counted into words."""
 
 from collections.abc import Sequence
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from itertools import chain
 from typing import Any, ClassVar, Self
 
@@ -130,6 +130,10 @@ class Text(Multinomial):
 
     def coords(self, stats: Any, columns: Sequence[Any]) -> dict[str, Sequence[Any]]:
         return {self.axis: columns, "word": stats.words}
+
+    def _word_pairs(self) -> "Text | None":
+        single = self.analyzer == "word" and self.ngram_range == (1, 1)
+        return replace(self, ngram_range=(2, 2)) if single else None
 
     def _blocks(self, positions: np.ndarray) -> list[np.ndarray]:
         return list(positions[:, None])

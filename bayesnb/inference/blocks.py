@@ -111,19 +111,19 @@ class ExactBlock(Block):
         return self.masked(self.family.log_predictive_loo(self.prior, self.stats, data, y))
 
     def total_by_draw(self, chains: int, draws: int, seed: Any) -> Callable[[Table], np.ndarray]:
-        if self.size * chains * draws <= (BATCH if self.family._narrows else _HELD):
+        if self.size * chains * draws <= (BATCH if self.family._counts_words else _HELD):
             return super().total_by_draw(chains, draws, seed)
         return partial(self._total_by_fresh_draw, chains * draws, seed, self.size)
 
     def _total_by_fresh_draw(self, draws: int, seed: Any, size: int, table: Table) -> np.ndarray:
         """For a posterior whose draws are too many to hold: make them a batch at a time."""
         posterior, data = self.family._narrow(self.posterior, self.encode(table))
-        if self.family._narrows:
+        if self.family._counts_words:
             size = posterior.alpha.size
         rng, totals = np.random.default_rng(seed), []
         for batch in batches(draws, size):
             drawn = as_classes(self.family.draw(posterior, batch.stop - batch.start, rng))
-            if self.family._narrows:
+            if self.family._counts_words:
                 totals.append(self.family.log_likelihood(drawn, data)[:, 0])
             else:
                 scorer = self.family._likelihood_scorer(self.stats, drawn, self.used)

@@ -7,7 +7,6 @@ from typing import Any, Self
 
 import numpy as np
 
-from bayesnb.families import Text
 from bayesnb.inference.blocks import Block
 from bayesnb.inference.model import exact_block
 from bayesnb.inference.specification import Group
@@ -53,11 +52,12 @@ class Documents(Source):
         words = max(1.0, float(block.stats.count.sum() / block.stats.rows.sum()))
         single = cls(name, group, _ALPHAS, typical, words, block.stats, False)
         yield single
-        family = block.family
-        if not (pairs and isinstance(family, Text) and block.stats.count.size <= _MOST_COUNTS):
-            return
-        if family.analyzer == "word" and family.ngram_range == (1, 1):
-            group = replace(group, family=replace(family, ngram_range=(2, 2)))
+        if (
+            pairs
+            and (family := block.family._word_pairs())
+            and block.stats.count.size <= _MOST_COUNTS
+        ):
+            group = replace(group, family=family)
             paired = replace(single, name=f"{name} word pairs", group=group, from_sample=True)
             if len((stats := paired.statistics(view, y)).words):
                 yield paired.refitted(stats)

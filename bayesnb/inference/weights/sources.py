@@ -10,7 +10,6 @@ import numpy as np
 from scipy import sparse
 from scipy.special import logsumexp
 
-from bayesnb.families import Multinomial
 from bayesnb.inference.blocks import Block, ExactBlock, SampledBlock, batches
 from bayesnb.inference.weights.coding import View
 from bayesnb.inference.weights.prior import WHOLE_ROW, Kind
@@ -136,7 +135,7 @@ def block_evidence(block: Block, data: Any, y: Labels | None = None) -> np.ndarr
 
 def block_sampler(block: Block, draws: int, seed: list[int]) -> Callable[[Table], np.ndarray]:
     """Like a `Sampler`, for the undamped evidence of a table."""
-    if isinstance(block.family, Multinomial) and isinstance(block, ExactBlock):
+    if block.family._counts_words and isinstance(block, ExactBlock):
         return partial(_of_words, block, noise_pool(draws, len(block.stats.count), seed))
     if block.family.joint:
         return partial(_of_joint_term, block.total_by_draw(1, draws, seed), draws, block)

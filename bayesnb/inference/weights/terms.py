@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from bayesnb.families import Family, Gaussian, Multinomial, NormalInverseGamma
 from bayesnb.inference.blocks import Block, batches
 from bayesnb.inference.model import Model, exact_block
 from bayesnb.inference.specification import Group
@@ -17,7 +16,6 @@ from bayesnb.inference.weights.histograms import Cells, Histograms
 from bayesnb.inference.weights.sample import Sample
 from bayesnb.inference.weights.sources import Columns, Source, block_evidence, damped
 from bayesnb.inputs.labels import Labels
-from bayesnb.records import same
 
 MOST_APART = 256  # columns with weights and added terms of their own
 
@@ -30,17 +28,9 @@ def fitted_blocks(groups: Sequence[Group], statistics: Sequence[Any]) -> tuple[B
     """
     wide = sum(len(group.terms) for group in groups) > MOST_APART
     return tuple(
-        exact_block(replace(group, family=_untuned(group.family)) if wide else group, stats)
+        exact_block(replace(group, family=group.family._untuned()) if wide else group, stats)
         for group, stats in zip(groups, statistics, strict=True)
     )
-
-
-def _untuned(family: Any) -> Family:
-    if isinstance(family, Gaussian) and family.conjugate and family.conjugate_prior is None:
-        return replace(family, conjugate_prior=NormalInverseGamma(kappa=1.0, alpha=2.0))
-    if getattr(family, "alpha", 0) is None and not family.joint:
-        return replace(family, alpha=1.0)
-    return family
 
 
 def own_sources(model: Model, sample: Sample) -> list[Columns]:
@@ -76,7 +66,7 @@ def coding_for(own: list[Columns], sample: Sample) -> Coding:
     documents = []
     for source in (source for source in own if source.apart.any()):
         block = source.block
-        if isinstance(block.family, Multinomial):
+        if block.family._counts_words:
             documents.append(Group(block.family, block.columns, block.names))
         elif block.family.reads in columns:
             apart = np.broadcast_to(source.apart, len(block.columns))
@@ -91,11 +81,10 @@ def added_sources(
     """Other readings of the same columns. Without `dependence`, each term reads only one."""
     for source in own:
         block = source.block
-        if isinstance(block.family, Multinomial) and block.used.any():
+        if block.family._counts_words and block.used.any():
             yield from Documents.around(block, view, y, pairs=dependence)
-        elif not dependence and same(block.family, Gaussian()):
-            group = Group(Gaussian(shared_variance=True), block.columns, block.names)
-            shared = exact_block(group, block.stats)
+        elif not dependence and (linear := block.family._linear()):
+            shared = exact_block(Group(linear, block.columns, block.names), block.stats)
             yield replace(source, block=shared, pool="linear", suffix=" (shared variance)")
     if y.count.max() < 2:  # no row has a classmate to be predicted from
         return
