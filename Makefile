@@ -24,7 +24,7 @@ notebooks: install
 	$(PYTEST) -m notebook tests/test_notebooks.py
 
 api: install
-	$(BIN)/pdoc --docformat numpy --output-directory build/api bayesnb
+	$(BIN)/python docs/api.py
 
 lock: | $(UV)
 	$(UV) pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate \

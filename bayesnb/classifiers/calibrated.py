@@ -54,6 +54,7 @@ class CalibratedNaiveBayes(Uncertain):
     draws, chains : int
         The size of the posterior sample.
     random_state : int, RandomState or Generator, optional
+        Seeds the sampler, and every draw that the fitted model makes.
     sample_kwargs : dict, optional
         Passed on to `pm.sample`.
 

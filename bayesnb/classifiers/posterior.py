@@ -40,6 +40,7 @@ class BayesianNaiveBayes(Uncertain, Streaming):
     draws, chains : int
         The size of the posterior sample.
     random_state : int, RandomState or Generator, optional
+        Seeds the sampler, and every draw that the fitted model makes.
     sample_kwargs : dict, optional
         Passed on to `pm.sample`.
 

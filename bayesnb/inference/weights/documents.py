@@ -52,11 +52,8 @@ class Documents(Source):
         words = max(1.0, float(block.stats.count.sum() / block.stats.rows.sum()))
         single = cls(name, group, _ALPHAS, typical, words, block.stats, False)
         yield single
-        if (
-            pairs
-            and (family := block.family._word_pairs())
-            and block.stats.count.size <= _MOST_COUNTS
-        ):
+        family = block.family._word_pairs()
+        if pairs and family and block.stats.count.size <= _MOST_COUNTS:
             group = replace(group, family=family)
             paired = replace(single, name=f"{name} word pairs", group=group, from_sample=True)
             if len((stats := paired.statistics(view, y)).words):
