@@ -66,7 +66,7 @@ class Bernoulli(ConjugateFamily):
         return np.where(missing.toarray(), np.nan, ones.toarray())
 
     def informative(self, stats: BinaryCounts) -> np.ndarray:
-        return stats.count.any(axis=0).reshape(-1, 2).all(axis=1)
+        return stats.count.sum(axis=0).reshape(-1, 2).min(axis=1) > 0
 
     def estimate(self, stats: BinaryCounts) -> Parameters:
         return _of_one(Simplices.uniform(self.alpha or 1, stats.sizes).updated(stats.count).mean)

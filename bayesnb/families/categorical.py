@@ -78,7 +78,7 @@ class Categorical(Discrete):
         if loops and _plain_numbers(cells) and np.prod(shape) <= _LARGEST_TABLE:
             x, count = frozen(cells.numbers()), np.zeros(shape)
             if loops.count_small_integers(x, frozen(y.codes), frozen(y.weights), count):
-                seen = count.any(axis=0)
+                seen = count.sum(axis=0) > 0
                 numbers = [tuple(np.flatnonzero(column).tolist()) for column in seen]
                 return CategoryCounts.of(numbers, np.ascontiguousarray(count[:, seen]))
         levels, counts = [], []

@@ -30,6 +30,10 @@ class LevelCounts(Statistics):
     def starts(self) -> np.ndarray:
         return np.cumsum(self.sizes) - self.sizes
 
+    @property
+    def seen(self) -> np.ndarray:
+        return self.count.sum(axis=0) > 0
+
 
 def count_levels(data: np.ndarray, y: Labels, levels: int) -> np.ndarray:
     """The weight of each level in each class."""
@@ -59,7 +63,7 @@ class Discrete(ConjugateFamily):
         return next(iter(self.dims))
 
     def informative(self, stats: LevelCounts) -> np.ndarray:
-        seen = Simplices(1.0 * stats.count.any(axis=0), stats.sizes)
+        seen = Simplices(1.0 * stats.seen, stats.sizes)
         return seen.sums(seen.alpha) > 1
 
     def estimate(self, stats: LevelCounts) -> Parameters:

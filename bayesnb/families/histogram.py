@@ -92,7 +92,7 @@ class Histogram(Discrete):
         return tuple(cuts[np.isfinite(cuts)] for cuts in edges)
 
     def encode(self, stats: BinCounts, cells: Table) -> np.ndarray:
-        data, seen = _find_bins(cells.floats(), stats.edges), stats.count.any(axis=0)
+        data, seen = _find_bins(cells.floats(), stats.edges), stats.seen
         return data if seen.all() else np.where(seen[data], data, np.int32(-1))
 
     def decode(self, stats: BinCounts, data: np.ndarray) -> np.ndarray:

@@ -41,7 +41,7 @@ class Novelty:
 
     def __call__(self, table: Table) -> np.ndarray:
         log_prior = self.model.class_prior.log
-        real, outlines = np.tile(log_prior, (len(table), 1)), []
+        real, outlines = np.tile(log_prior, (len(table), 1)), list[Any]()
         for block in self.blocks:
             data = block.encode(table)
             evidence = block.masked(block.log_density(data))

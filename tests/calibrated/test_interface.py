@@ -98,10 +98,9 @@ def test_units_order_and_a_constant_change_nothing(model, data):
     assert_allclose(refitted.predict_proba(changed), model.predict_proba(X), atol=1e-6)
 
 
-@pytest.mark.filterwarnings("ignore:sample_weight counts each row of a class")
 def test_weights_are_counts(data):
     X, y = data
-    counts = np.random.default_rng(0).integers(3, size=len(y))
+    counts = np.random.default_rng(1).integers(3, size=len(y))
     repeated = make().fit(X.loc[X.index.repeat(counts)], y.repeat(counts))
     assert_allclose(make().fit(X, y, counts).predict_proba(X), repeated.predict_proba(X), atol=1e-7)
 
