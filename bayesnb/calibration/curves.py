@@ -7,7 +7,7 @@ import xarray as xr
 from numpy.typing import ArrayLike, NDArray
 from scipy.special import xlogy
 
-from bayesnb.calibration.forecasts import EPSILON, Event, Kind, check_choice, check_forecasts, tails
+from bayesnb.calibration.forecasts import EPSILON, Event, Kind, check_choice, check_forecasts
 from bayesnb.calibration.pooling import (
     Pools,
     Strategy,
@@ -17,6 +17,7 @@ from bayesnb.calibration.pooling import (
     simulate_bins,
     simulate_cells,
 )
+from bayesnb.inputs.intervals import tails
 
 _BAND_DRAWS = 1000
 
@@ -81,14 +82,14 @@ def reliability(
 
 
 def _binned(
-    event: Event, edges: NDArray, quantiles: tuple[float, float], rng: np.random.Generator
+    event: Event, edges: NDArray, quantiles: list[float], rng: np.random.Generator
 ) -> xr.Dataset:
     pools = Pools.of(event, bin_index(event.proba, edges), len(edges) - 1)
     band = pools.mean(np.quantile(simulate_bins(event, edges, _BAND_DRAWS, rng), quantiles, axis=0))
     return _curve(pools, pools.mean(pools.hits), band, edges[:-1], edges[1:])
 
 
-def _isotonic(event: Event, quantiles: tuple[float, float], rng: np.random.Generator) -> xr.Dataset:
+def _isotonic(event: Event, quantiles: list[float], rng: np.random.Generator) -> xr.Dataset:
     distinct, index = np.unique(event.proba, return_inverse=True)
     cell = fine_cells(event)
     pools, cells = Pools.of(event, index), Pools.of(event, cell)

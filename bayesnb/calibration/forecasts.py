@@ -74,13 +74,6 @@ def check_choice(name: str, value: object, choices: tuple[str, ...]) -> None:
         raise ValueError(f"{name} is {value!r}; choose from {', '.join(map(repr, choices))}")
 
 
-def tails(ci_prob: float) -> tuple[float, float]:
-    """The quantiles that bound an equal-tailed interval."""
-    if not 0 < ci_prob < 1:
-        raise ValueError(f"ci_prob is {ci_prob}; give a probability between 0 and 1, such as 0.9")
-    return (1 - ci_prob) / 2, (1 + ci_prob) / 2
-
-
 def check_forecasts(
     y: ArrayLike,
     proba: ArrayLike,

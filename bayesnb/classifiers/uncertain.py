@@ -13,9 +13,10 @@ from sklearn.utils import check_random_state
 
 from bayesnb.classifiers.base import Classifier
 from bayesnb.inference import bridge
-from bayesnb.inference.draws import posterior_groups, summarise, tails
+from bayesnb.inference.draws import posterior_groups, summarise
 from bayesnb.inference.model import Chains, softmax
 from bayesnb.inference.novelty import Novelty
+from bayesnb.inputs.intervals import tails
 from bayesnb.inputs.schema import suggest
 from bayesnb.inputs.table import Table
 

@@ -9,7 +9,7 @@ from scipy import sparse
 from scipy.special import kolmogorov
 
 from bayesnb.diagnostics.columns import sample_rows
-from bayesnb.inference.blocks import Block, as_classes
+from bayesnb.inference.blocks import Block, draws_as_classes
 from bayesnb.inference.model import Model
 
 _MEAN_OF_KOLMOGOROV = np.sqrt(np.pi / 2) * np.log(2)
@@ -107,7 +107,7 @@ def simulate_block(model: Model, block: Block, codes: np.ndarray, rng: np.random
     draws = some_draws(model, block, 100, rng)
     which = rng.integers(len(next(iter(draws.values()))), size=len(codes))
     return block.family.simulate(
-        block.stats, as_classes(draws), which * len(model.classes) + codes, rng
+        block.stats, draws_as_classes(draws), which * len(model.classes) + codes, rng
     )
 
 

@@ -61,12 +61,12 @@ class Block(Group, ABC):
 
     def evidence_under(self, draws: Parameters, data: Any) -> np.ndarray:
         """Each term's log likelihood, of shape (rows, terms, draws, classes)."""
-        evidence = self.masked(self.family.log_likelihood(as_classes(draws), data))
+        evidence = self.masked(self.family.log_likelihood(draws_as_classes(draws), data))
         return evidence.reshape(*evidence.shape[:2], *next(iter(draws.values())).shape[:2])
 
     def total_by_draw(self, chains: int, draws: int, seed: Any) -> Callable[[Table], np.ndarray]:
         """A function like `total`, of shape (rows, draws * classes)."""
-        drawn = as_classes(self.draw(chains, draws, np.random.default_rng(seed)))
+        drawn = draws_as_classes(self.draw(chains, draws, np.random.default_rng(seed)))
         scorer = self.family._likelihood_scorer(self.stats, drawn, self.used)
         return partial(_on_columns, scorer, self.columns)
 
@@ -122,7 +122,7 @@ class ExactBlock(Block):
             size = posterior.alpha.size
         rng, totals = np.random.default_rng(seed), []
         for batch in batches(draws, size):
-            drawn = as_classes(self.family.draw(posterior, batch.stop - batch.start, rng))
+            drawn = draws_as_classes(self.family.draw(posterior, batch.stop - batch.start, rng))
             if self.family._counts_words:
                 totals.append(self.family.log_likelihood(drawn, data)[:, 0])
             else:
@@ -146,7 +146,7 @@ class SampledBlock(Block):
 
     @property
     def flat(self) -> Parameters:
-        return as_classes(self.draws)
+        return draws_as_classes(self.draws)
 
     def log_density(self, data: Any) -> np.ndarray:
         """The log of each term's density, averaged over the draws."""
@@ -163,7 +163,7 @@ class SampledBlock(Block):
         return {name: thinned(value, chains, draws) for name, value in self.draws.items()}
 
 
-def as_classes(draws: Parameters) -> Parameters:
+def draws_as_classes(draws: Parameters) -> Parameters:
     """Join the first two axes, so that a family sees draws as so many more classes."""
     return {k: v.reshape(v.shape[0] * v.shape[1], *v.shape[2:]) for k, v in draws.items()}
 

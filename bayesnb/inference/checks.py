@@ -8,7 +8,7 @@ from scipy import sparse
 
 from bayesnb.families import Parameters
 from bayesnb.inference import bridge
-from bayesnb.inference.blocks import as_classes, batches
+from bayesnb.inference.blocks import batches, draws_as_classes
 from bayesnb.inference.draws import labelled, posterior_groups
 from bayesnb.inference.model import Model
 from bayesnb.inference.naming import NamedBlock, coordinates, named_blocks
@@ -86,7 +86,9 @@ def _replicate(
     among_draws = (codes + classes * np.arange(size)[:, None]).ravel()
     for each in shown:
         block = each.block
-        data = block.family.simulate(block.stats, as_classes(params[each.number]), among_draws, rng)
+        data = block.family.simulate(
+            block.stats, draws_as_classes(params[each.number]), among_draws, rng
+        )
         variables[each.scope["x"]] = (
             each.scope.dims("x"),
             _plottable(each, data).reshape(size, rows, -1),

@@ -12,6 +12,7 @@ import xarray as xr
 from bayesnb.inference import bridge
 from bayesnb.inference.model import Model
 from bayesnb.inference.naming import coordinates, named_blocks
+from bayesnb.inputs.intervals import tails
 from bayesnb.limits import require_room
 
 # What the sampler moves on, where a parameter is computed from it.
@@ -77,10 +78,3 @@ def summarise(groups: Mapping[str, xr.Dataset], ci_prob: float) -> pd.DataFrame:
         for column, dataset in columns.items()
     }
     return pd.DataFrame(values, index)
-
-
-def tails(ci_prob: float) -> list[float]:
-    """The quantiles that bound an equal-tailed interval."""
-    if not 0 < ci_prob < 1:
-        raise ValueError(f"ci_prob is {ci_prob!r}; give a probability between 0 and 1, such as 0.9")
-    return [(1 - ci_prob) / 2, (1 + ci_prob) / 2]

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy.special import logsumexp
 
-from bayesnb.inference.blocks import BATCH, Block, as_classes, batches
+from bayesnb.inference.blocks import BATCH, Block, batches, draws_as_classes
 from bayesnb.inference.model import Model
 from bayesnb.inputs.table import Table
 
@@ -32,7 +32,7 @@ class Novelty:
 
     def _simulator(self, block: Block, rng: np.random.Generator) -> Callable[..., np.ndarray]:
         draws = int(np.clip(BATCH // 4 // block.size, 1, min(_DRAWS, self.model.chains.draws)))
-        params = as_classes(block.draw(1, draws, rng))
+        params = draws_as_classes(block.draw(1, draws, rng))
         codes = self.codes + len(self.model.classes) * rng.integers(draws, size=len(self.codes))
         if block.family.joint:
             return partial(_joint_evidence, block, params, codes, int(rng.integers(2**63)), {})

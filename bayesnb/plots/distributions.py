@@ -15,10 +15,10 @@ from bayesnb.diagnostics.shapes import (
     simulate_block,
     some_draws,
 )
-from bayesnb.inference.blocks import Block, as_classes
-from bayesnb.inference.draws import tails
+from bayesnb.inference.blocks import Block, draws_as_classes
 from bayesnb.inference.model import Model
 from bayesnb.inference.rows import map_rows
+from bayesnb.inputs.intervals import tails
 from bayesnb.inputs.labels import locate
 from bayesnb.inputs.table import Table, as_table
 from bayesnb.plots.style import GREY, axes, label_classes, percent, printable
@@ -235,4 +235,4 @@ def _density_draws(block: Block, j: int, data: Any, draws: dict[str, np.ndarray]
             else value
             for name, value in draws.items()
         }
-    return np.exp(family.log_likelihood(as_classes(draws), data)[:, 0]).reshape(-1, *shape)
+    return np.exp(family.log_likelihood(draws_as_classes(draws), data)[:, 0]).reshape(-1, *shape)
