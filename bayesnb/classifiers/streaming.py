@@ -9,13 +9,14 @@ import pandas as pd
 from sklearn.utils.metaestimators import available_if
 
 from bayesnb.classifiers.base import Classifier
-from bayesnb.families import Family
-from bayesnb.inference.blocks import SampledBlock
+from bayesnb.families import Family, Statistics
+from bayesnb.inference.blocks import Block, SampledBlock
 from bayesnb.inference.class_prior import labels_named_by
 from bayesnb.inference.model import Model
 from bayesnb.inference.rows import tally_of, training_rows
-from bayesnb.inference.specification import Specification, Tally
+from bayesnb.inference.specification import Group, Specification, Tally
 from bayesnb.inputs.labels import as_classes, union
+from bayesnb.inputs.schema import Schema
 from bayesnb.inputs.table import FrameTable, Table
 from bayesnb.notices import notify
 from bayesnb.records import same
@@ -69,16 +70,14 @@ class Streaming(Classifier):
             raise ValueError(f"cannot merge with a {type(other).__name__}; fit both as one kind")
         ours, theirs = _exact(self._model).specification, _exact(other._model).specification
         ours.require_batches()
-        statistics = dict(zip(map(_key, theirs.groups), other._model.tally.statistics, strict=True))
         a, b = ours.families, theirs.families
         for name in (name for name in a | b if not same(a.get(name), b.get(name))):
             raise ValueError(
                 f"column {name!r} is {a.get(name, 'absent')} in one model and "
                 f"{b.get(name, 'absent')} in the other; fit both with the same features="
             )
-        if statistics.keys() != set(map(_key, ours.groups)):
-            raise ValueError("the models order or group their columns differently; fit both alike")
-        aligned = tuple(statistics[_key(group)] for group in ours.groups)
+        blocks = {name: block for block in other._model.blocks for name in block.names}
+        aligned = tuple(_statistics_of(blocks[group.names[0]], group) for group in ours.groups)
         tally = self._model.tally.merge(Tally(other.classes_, other.class_count_, aligned))
         declared = self._declared_classes and other._declared_classes
         return copy(self)._adopt(self._from_tally(ours, tally), declared)
@@ -106,8 +105,18 @@ def _notify_of_blind_choices(features: Any, specification: Specification, table:
             )
 
 
-def _key(group: Any) -> tuple[Any, ...]:
-    return tuple(group.names)
+def _statistics_of(block: Block, group: Group) -> Statistics:
+    """The statistics of `block`, with its columns in the order of `group`."""
+    if list(block.names) == list(group.names):
+        return block.stats
+    if set(block.names) == set(group.names):
+        order = Schema(block.names).positions(group.names)
+        if (stats := block.stats._reordered(order)) is not None:
+            return stats
+    raise ValueError(
+        f"the models order or group the columns of {group.family!r} differently, starting from "
+        f"{group.names[0]!r} and {block.names[0]!r}; fit both on columns in the same order"
+    )
 
 
 def _named_like(class_prior: Any, classes: np.ndarray) -> list[Any]:

@@ -57,6 +57,10 @@ class Statistics(Record):
         """The statistics of no rows."""
         return self._mapped(np.zeros_like)
 
+    def _reordered(self, order: np.ndarray) -> Self | None:
+        """The same, with the columns in another `order`; `None` if the layout is not known."""
+        return None
+
     def _mapped(self, change: Callable[[np.ndarray], np.ndarray]) -> Self:
         changed = {
             name: value._mapped(change) if isinstance(value, Statistics) else change(value)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy import sparse
@@ -24,6 +24,9 @@ class BinaryCounts(Statistics):
     @property
     def sizes(self) -> np.ndarray:
         return np.full(self.count.shape[1] // 2, 2)
+
+    def _reordered(self, order: np.ndarray) -> Self:
+        return type(self)(_interleave(self.count[:, 2 * order], self.count[:, 2 * order + 1]))
 
 
 @dataclass(frozen=True)

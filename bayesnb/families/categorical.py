@@ -42,6 +42,10 @@ class CategoryCounts(LevelCounts):
             merged.count[:, np.concatenate(list(places))] += part.count
         return merged
 
+    def _reordered(self, order: np.ndarray) -> Self:
+        counts = self.by_column
+        return self.of([self.levels[j] for j in order], np.hstack([counts[j] for j in order]))
+
 
 @dataclass(frozen=True)
 class Categorical(Discrete):

@@ -31,6 +31,10 @@ class LevelCounts(Statistics):
         return np.cumsum(self.sizes) - self.sizes
 
     @property
+    def by_column(self) -> list[np.ndarray]:
+        return np.hsplit(self.count, self.starts[1:])
+
+    @property
     def seen(self) -> np.ndarray:
         return self.count.sum(axis=0) > 0
 

@@ -12,6 +12,7 @@ from bayesnb.families.priors import require_positive
 from bayesnb.inputs.labels import Labels
 from bayesnb.inputs.table import Table
 from bayesnb.kernels import compiled, frozen
+from bayesnb.records import same
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +28,13 @@ class BinCounts(LevelCounts):
     def merge(self, other: Self) -> Self:
         lowest, highest = np.fmin(self.lowest, other.lowest), np.fmax(self.highest, other.highest)
         return replace(super().merge(other), lowest=lowest, highest=highest)
+
+    def _reordered(self, order: np.ndarray) -> Self | None:
+        if not same(self.edges, [self.edges[j] for j in order]):  # they were given by position
+            return None
+        counts, lowest, highest = self.by_column, self.lowest[order], self.highest[order]
+        count = np.hstack([counts[j] for j in order])
+        return replace(self, count=count, lowest=lowest, highest=highest)
 
 
 @dataclass(frozen=True)

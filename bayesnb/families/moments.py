@@ -52,6 +52,11 @@ class Moments(Statistics):
         squares = self.squares + other.squares + gap**2 * self.count * share
         return type(self)(count, self.mean + gap * share, squares)
 
+    def only(self, columns: np.ndarray) -> Self:
+        return type(self)(self.count[:, columns], self.mean[:, columns], self.squares[:, columns])
+
+    _reordered = only
+
     def without(self, x: np.ndarray, y: Labels) -> tuple[Self, np.ndarray]:
         """Each row's own class less that row, and whether its columns still vary without it.
 

@@ -1,9 +1,9 @@
 """Rows of counts, with a Dirichlet prior. The data is a sparse matrix throughout."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
@@ -35,6 +35,9 @@ class WordCounts(Statistics):
     @property
     def sizes(self) -> np.ndarray:
         return np.array([self.count.shape[1]])
+
+    def _reordered(self, order: np.ndarray) -> Self:
+        return replace(self, count=self.count[:, order])
 
 
 @dataclass(frozen=True)

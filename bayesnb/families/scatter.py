@@ -66,9 +66,10 @@ class Scatter(Statistics):
         return type(self)(count, first.mean + gap * share[:, None], squares, margins)
 
     def only(self, columns: np.ndarray) -> Self:
-        margins = Moments(*(values[:, columns] for values in vars(self.margins).values()))
         squares = self.squares[:, columns][:, :, columns]
-        return type(self)(self.count, self.mean[:, columns], squares, margins)
+        return type(self)(self.count, self.mean[:, columns], squares, self.margins.only(columns))
+
+    _reordered = only
 
     def completed(self) -> Self:
         """With independent columns standing in for a class that has cells but no complete row."""

@@ -76,6 +76,25 @@ def test_batches_and_merges_give_what_one_fit_gives(name):
         assert_allclose(halves[0].merge(halves[1]).predict_proba(X), expected, atol=1e-9)
 
 
+@pytest.mark.parametrize("name", CONJUGATE)
+def test_merging_aligns_columns_by_name(name):
+    X, y = CASES[name].data()
+    family = bnb.Histogram(edges=[-3, 1, 50]) if name == "histogram" else CASES[name].family
+    turned = X[np.roll(X.columns, 1)]
+    for make in (bnb.NaiveBayes, bnb.BayesianNaiveBayes):
+        merged = make(family).fit(X[::2], y[::2]).merge(make(family).fit(turned[1::2], y[1::2]))
+        expected = make(family).fit(X, y).predict_proba(X)
+        assert_allclose(merged.predict_proba(X), expected, atol=1e-9)
+
+
+@pytest.mark.parametrize("name", ["histogram", "outside"])
+def test_merging_refuses_columns_that_it_cannot_reorder(name):
+    X, y = CASES[name].data()
+    first, second = (bnb.NaiveBayes(CASES[name].family).fit(T, y) for T in (X, X.iloc[:, ::-1]))
+    with pytest.raises(ValueError, match="'km/h' and 'c'; fit both on columns in the same order"):
+        first.merge(second)
+
+
 @every_family
 def test_a_weight_is_a_number_of_rows(name):
     X, y = CASES[name].data()

@@ -79,7 +79,7 @@ class Coding(Record):
     def counts(self) -> list[np.ndarray]:
         """For each column, the sample's weight by class and fine code."""
         held = [stats for stats in (self.bins, self.levels) if stats is not None]
-        return [part for stats in held for part in np.hsplit(stats.count, stats.starts[1:])]
+        return [part for stats in held for part in stats.by_column]
 
     @cached_property
     def normal_scores(self) -> np.ndarray:

@@ -112,8 +112,7 @@ class Histograms(Source):
 
     @cached_property
     def _counts(self) -> dict[Key, np.ndarray]:
-        counts = np.hsplit(self.stats.count, self.stats.starts[1:])
-        return dict(zip(_with_parts(self.chosen), counts, strict=True))
+        return dict(zip(_with_parts(self.chosen), self.stats.by_column, strict=True))
 
     @property
     def terms(self) -> list[str]:
