@@ -143,6 +143,14 @@ class Classifier(ClassifierMixin, BaseEstimator, ABC):
         matrix = None if costs is None else _cost_matrix(costs, model.classes)
         return self._map(partial(_decisions, model, matrix), X, len(model.classes))
 
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The accuracy of `predict`. Of Dask input, only the labels and weights are gathered."""
+        from sklearn.metrics import accuracy_score
+
+        given = (y, self.predict(X), sample_weight)
+        truth, decided, weights = (each.compute() if is_lazy(each) else each for each in given)
+        return accuracy_score(truth, decided, sample_weight=weights)
+
     def explain(self, X: Any) -> "xr.DataArray":
         """Each term's log evidence for each class, with dimensions (obs, term, label).
 

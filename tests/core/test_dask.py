@@ -41,6 +41,9 @@ def test_partitions_may_lack_classes_levels_or_rows(make):
     assert_allclose(proba.compute(), expected.predict_proba(table), atol=1e-9, rtol=0)
     assert_array_equal(model.predict(lazy).compute(), expected.predict(table))
     assert_allclose(model.explain(lazy), expected.explain(table))
+    right = expected.predict(table) == table["label"]
+    accuracy = model.score(lazy, lazy["label"], lazy["weight"])
+    assert accuracy == pytest.approx(np.average(right, weights=table["weight"]))
 
 
 @pytest.mark.parametrize("labels", [y, da.from_array(y, 77)], ids=["in memory", "other chunks"])
