@@ -50,7 +50,7 @@ def read_training(file: str, target: str, spec_file: Path | None, options: Optio
     X, y = table.frame.drop(columns=table.target), table.frame[table.target]
     if X.columns.empty:
         raise ValueError(f"{file} has no column to learn from, other than the target {y.name!r}")
-    _check_labels(y)
+    _check_labels(y, table.unlabelled)
     found = match_names(list(kinds), list(table.names))
     for name in (name for name in kinds if found.get(name, table.target) == table.target):
         problem = "is the target" if name in found else f"is not in {file}"
@@ -90,12 +90,13 @@ def _combined(given: dict[tuple, Any], flagged: dict[str, Family], table: Table)
     return features | rest
 
 
-def _check_labels(y: pd.Series) -> None:
+def _check_labels(y: pd.Series, unlabelled: int) -> None:
     with naming_target(y):
         classes = as_classes(y.unique()).tolist()
     if len(classes) == 1:
+        hint = ", or give --not-missing a label such as NA or null" if unlabelled else ""
         raise ValueError(
-            f"column {y.name!r} has only one class, {classes[0]!r}; give rows of at least two"
+            f"column {y.name!r} has only one class, {classes[0]!r}; give rows of at least two{hint}"
         )
     if len(classes) > max(20, 0.9 * len(y)):
         raise ValueError(

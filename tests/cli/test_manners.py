@@ -20,6 +20,7 @@ posix = pytest.mark.skipif(os.name != "posix", reason="needs signals and termina
         (None, "bad.csv: No such file"),
         ("x,Why\n1,a\n", "there is no column 'y'"),
         ("x,y\n1,a\n2,a\n", "column 'y' has only one class, 'a'"),
+        ("x,y\n1,null\n2,alt\n", "at least two, or give --not-missing"),
         ("x,y\n1,a\ninf,b\n", "column 'x' has inf on line 3"),
         ("x,y\n", "no rows"),
         ("y\na\nb\n", "no column to learn from"),

@@ -43,6 +43,8 @@ class Table:
         The decimal mark, if any cell showed it.
     form : str
         The format, in words.
+    unlabelled : int
+        How many rows were left out.
     """
 
     frame: pd.DataFrame
@@ -52,6 +54,7 @@ class Table:
     headed: bool
     decimal: str | None
     form: str
+    unlabelled: int
 
     def account(self) -> list[str]:
         """Say in a few lines how the file and each column were read."""
@@ -174,7 +177,8 @@ def read_table(
         frame = pd.DataFrame(values, index=pd.Index(lines, name="line"))
         if target is not None:
             frame = _labelled(frame, target)
-    return Table(frame, target, found, names, bool(cells.header), decimal, cells.form)
+    headed, unlabelled = bool(cells.header), len(lines) - len(frame)
+    return Table(frame, target, found, names, headed, decimal, cells.form, unlabelled)
 
 
 def _gathered(cells: Cells) -> tuple[np.ndarray, list[pa.Array]]:
