@@ -10,8 +10,8 @@ from scipy import sparse
 from bayesnb.calibration.forecasts import Forecasts, check_forecasts
 from bayesnb.calibration.metrics import SMOOTHING_GRID, self_consistent_bandwidth, smoothed_error
 from bayesnb.calibration.pooling import bin_edges, bin_index
-from bayesnb.inputs.intervals import tails
 from bayesnb.inputs.labels import are_counts
+from bayesnb.inputs.settings import tails
 
 Metrics = Mapping[str, Callable[..., float]]
 

@@ -17,7 +17,7 @@ from bayesnb.calibration.pooling import (
     simulate_bins,
     simulate_cells,
 )
-from bayesnb.inputs.intervals import tails
+from bayesnb.inputs.settings import tails
 
 _BAND_DRAWS = 1000
 

@@ -2,22 +2,20 @@
 
 from collections.abc import Callable
 from functools import cached_property, partial
-from numbers import Integral
 from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 from scipy.special import entr
-from sklearn.utils import check_random_state
 
 from bayesnb.classifiers.base import Classifier
 from bayesnb.inference import bridge
 from bayesnb.inference.draws import posterior_groups, summarise
 from bayesnb.inference.model import Chains, softmax
 from bayesnb.inference.novelty import Novelty
-from bayesnb.inputs.intervals import tails
 from bayesnb.inputs.schema import suggest
+from bayesnb.inputs.settings import require_count, seed_from, tails
 from bayesnb.inputs.table import Table
 
 
@@ -38,12 +36,8 @@ class Uncertain(Classifier):
             raise ValueError(
                 f"inference is {self.inference!r}; {suggest(self.inference, self._methods)}"
             )
-        _require_count(draws=self.draws, chains=self.chains)
-        if isinstance(self.random_state, np.random.Generator):
-            seed = self.random_state.integers(2**31 - 1)
-        else:
-            seed = check_random_state(self.random_state).randint(2**31 - 1)
-        return Chains(int(self.chains), int(self.draws), int(seed))
+        require_count(draws=self.draws, chains=self.chains)
+        return Chains(int(self.chains), int(self.draws), seed_from(self.random_state))
 
     def _groups(self) -> dict[str, xr.Dataset]:
         """The ArviZ groups of `idata_`."""
@@ -71,7 +65,7 @@ class Uncertain(Classifier):
             its probability there to that in the other classes, with `lower` and `upper` bounds.
         """
         model, tables = self._model, dict[Any, pd.DataFrame]()
-        _require_count(n=n)
+        require_count(n=n)
         rng, bounds = np.random.default_rng(model.seed()), tails(ci_prob)
         for group, block in zip(model.specification.groups, model.blocks, strict=False):
             found = group.family._telling_words(block.stats, group.names, n, bounds, rng) or []
@@ -86,11 +80,9 @@ class Uncertain(Classifier):
         `draws` is the number for each chain. Their mean is not `predict_proba`, which averages
         the densities before it normalises them.
         """
-        chains, draws = (
-            self._model.chains.chains,
-            self._model.chains.draws if draws is None else draws,
-        )
-        _require_count(draws=draws)
+        chains = self._model.chains.chains
+        draws = self._model.chains.draws if draws is None else draws
+        require_count(draws=draws)
         self._require_room(X, chains * draws * len(self.classes_), f"{chains * draws:,} draws")
         values = self._over_draws(partial(_by_chain, chains, draws), X, draws)
         coords = {"chain": range(chains), "draw": range(draws), "label": self.classes_}
@@ -151,9 +143,3 @@ def _quantiles(levels: list[float], proba: np.ndarray) -> np.ndarray:
 
 def _entropies(proba: np.ndarray) -> np.ndarray:
     return np.c_[entr(proba.mean(axis=1)).sum(axis=1), entr(proba).sum(axis=2).mean(axis=1)]
-
-
-def _require_count(**settings: Any) -> None:
-    for name, value in settings.items():
-        if not isinstance(value, Integral) or value < 1:
-            raise ValueError(f"{name} is {value!r}; make it a whole number from 1 up")

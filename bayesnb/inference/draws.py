@@ -12,7 +12,7 @@ import xarray as xr
 from bayesnb.inference import bridge
 from bayesnb.inference.model import Model
 from bayesnb.inference.naming import coordinates, named_blocks
-from bayesnb.inputs.intervals import tails
+from bayesnb.inputs.settings import tails
 from bayesnb.limits import require_room
 
 # What the sampler moves on, where a parameter is computed from it.

@@ -18,8 +18,8 @@ from bayesnb.diagnostics.shapes import (
 from bayesnb.inference.blocks import Block, draws_as_classes
 from bayesnb.inference.model import Model
 from bayesnb.inference.rows import map_rows
-from bayesnb.inputs.intervals import tails
 from bayesnb.inputs.labels import locate
+from bayesnb.inputs.settings import tails
 from bayesnb.inputs.table import Table, as_table
 from bayesnb.plots.style import GREY, axes, label_classes, percent, printable
 

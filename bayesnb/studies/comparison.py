@@ -16,6 +16,7 @@ from rich.progress import Progress
 from bayesnb.calibration.forecasts import check_forecasts
 from bayesnb.inference.spec_file import read_spec
 from bayesnb.inputs.labels import Labels, as_vector
+from bayesnb.inputs.settings import seed_from
 from bayesnb.inputs.table import as_table
 from bayesnb.studies.folds import Fold, make_folds
 from bayesnb.studies.models import Subject, choose_models, settle_features, warning_once
@@ -29,7 +30,7 @@ def study(
     models: Mapping[str, Any] | Sequence[Any] | None = None,
     cv: Any = 5,
     groups: ArrayLike | None = None,
-    random_state: int | None = 0,
+    random_state: Any = 0,
     spec: str | PathLike[str] | Mapping[str, Any] | None = None,
 ) -> Study:
     """Cross-validate classifiers on the same folds, and judge their probabilities.
@@ -49,7 +50,7 @@ def study(
         A number gives that many shuffled, stratified folds.
     groups : array-like of shape (rows,), optional
         Rows of one group stay in one fold, and count as one unit in the intervals.
-    random_state : int or None
+    random_state : int, RandomState, Generator or None
         Seeds the folds and the named models.
     spec : path of a TOML specification, or mapping of keywords, optional
         Settings of the named models, such as `features` and `inference`. Each takes those that
@@ -71,12 +72,13 @@ def study(
         raise ValueError(f"y has only one class, {labels.classes.tolist()[0]!r}; give two or more")
     units = None if groups is None else _code_groups(groups, len(table))
     keywords = (spec or {}) if spec is None or isinstance(spec, Mapping) else read_spec(spec)
-    chosen = choose_models(models, keywords, random_state)
+    seed = random_state if isinstance(random_state, int | np.integer) else seed_from(random_state)
+    chosen = choose_models(models, keywords, int(seed))
 
     with warning_once():
         settled = {name: settle_features(model, table) for name, model in chosen.items()}
         subject = Subject(X, table, labels, units, settled)
-        folds = make_folds(cv, X, labels, units, random_state)
+        folds = make_folds(cv, X, labels, units, seed)
         proba = _cross_validate(subject, folds)
     rows = np.concatenate([test for _, test in folds])
     extras = {"fold": np.repeat(np.arange(len(folds)), [len(test) for _, test in folds])}

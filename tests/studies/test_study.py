@@ -57,6 +57,16 @@ def test_scores_are_those_of_scikit_learns_cross_validation(cancer):
     np.testing.assert_allclose(study.table.loc["point"].iloc[:3], expected, rtol=1e-4)
 
 
+@pytest.mark.parametrize("make", [np.random.default_rng, np.random.RandomState])
+def test_a_generator_seeds_the_folds(make):
+    same, again, other = (
+        bnb.study(IRIS, SPECIES, models=["point"], random_state=make(seed)).predictions["fold"]
+        for seed in (1, 1, 2)
+    )
+    assert same.equals(again)
+    assert not same.equals(other)
+
+
 def test_the_default_study_finds_and_mends_overconfidence(cancer):
     _, y, study = cancer
     losses = study.table["log_loss"]
