@@ -147,7 +147,7 @@ class Classifier(ClassifierMixin, BaseEstimator, ABC):
         """The accuracy of `predict`. Of Dask input, only the labels and weights are gathered."""
         from sklearn.metrics import accuracy_score
 
-        given = (y, self.predict(X), sample_weight)
+        given: list[Any] = [y, self.predict(X), sample_weight]
         truth, decided, weights = (each.compute() if is_lazy(each) else each for each in given)
         return accuracy_score(truth, decided, sample_weight=weights)
 

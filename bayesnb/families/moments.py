@@ -55,7 +55,8 @@ class Moments(Statistics):
     def only(self, columns: np.ndarray) -> Self:
         return type(self)(self.count[:, columns], self.mean[:, columns], self.squares[:, columns])
 
-    _reordered = only
+    def _reordered(self, order: np.ndarray) -> Self:
+        return self.only(order)
 
     def without(self, x: np.ndarray, y: Labels) -> tuple[Self, np.ndarray]:
         """Each row's own class less that row, and whether its columns still vary without it.

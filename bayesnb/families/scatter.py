@@ -69,7 +69,8 @@ class Scatter(Statistics):
         squares = self.squares[:, columns][:, :, columns]
         return type(self)(self.count, self.mean[:, columns], squares, self.margins.only(columns))
 
-    _reordered = only
+    def _reordered(self, order: np.ndarray) -> Self:
+        return self.only(order)
 
     def completed(self) -> Self:
         """With independent columns standing in for a class that has cells but no complete row."""
