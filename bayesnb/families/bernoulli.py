@@ -104,14 +104,10 @@ class Bernoulli(ConjugateFamily):
     def log_predictive_loo(
         self, prior: Simplices, stats: BinaryCounts, data: np.ndarray, y: Labels
     ) -> np.ndarray:
-        post, weight = prior.updated(stats.count), y.left_out[:, None]
-        level = 2 * np.arange(data.shape[1]) + (data == 1)
-        # A value that only this row has would leave a constant column without it.
-        seen = ~np.isnan(data) & (stats.count.sum(axis=0)[level] > weight * (1 + 1e-12))
-        alpha = post.alpha[y.codes[:, None], level] - weight
-        total = post.sums(post.alpha)[y.codes] - weight
-        own = np.log(np.divide(alpha, total, out=np.ones(data.shape), where=seen))
-        return with_own_class(self.log_predictive(post, np.where(seen, data, np.nan)), y, own)
+        levels = np.where(np.isnan(data), -1, 2 * np.arange(data.shape[1]) + (data == 1))
+        own, seen = prior.left_out(stats.count, levels, y)
+        evidence = self.log_predictive(prior.updated(stats.count), np.where(seen, data, np.nan))
+        return with_own_class(evidence, y, own)
 
     def pymc_parameters(self, scope: Scope, prior: Simplices) -> dict[str, Any]:
         import pymc as pm

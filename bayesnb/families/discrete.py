@@ -12,7 +12,7 @@ import numpy as np
 
 from bayesnb.families.base import ConjugateFamily, Parameters, Scorer, Statistics, with_own_class
 from bayesnb.families.scope import Scope
-from bayesnb.families.simplices import Simplices
+from bayesnb.families.simplices import Simplices, starts_of
 from bayesnb.inputs.labels import Labels
 from bayesnb.inputs.table import Table
 from bayesnb.kernels import compiled, frozen
@@ -28,7 +28,7 @@ class LevelCounts(Statistics):
 
     @property
     def starts(self) -> np.ndarray:
-        return np.cumsum(self.sizes) - self.sizes
+        return starts_of(self.sizes)
 
     @property
     def by_column(self) -> list[np.ndarray]:
@@ -81,9 +81,10 @@ class Discrete(ConjugateFamily):
         self, stats: LevelCounts, params: Parameters, codes: np.ndarray, rng: np.random.Generator
     ) -> np.ndarray:
         data = np.full((len(codes), len(stats.sizes)), -1, dtype=np.int32)
+        starts = stats.starts
         for j in np.flatnonzero(stats.sizes):
-            p = params[self._parameter][:, stats.starts[j] : stats.starts[j] + stats.sizes[j]]
-            data[:, j] = stats.starts[j] + choose(p, codes, rng)
+            p = params[self._parameter][:, starts[j] : starts[j] + stats.sizes[j]]
+            data[:, j] = starts[j] + choose(p, codes, rng)
         return data
 
     def prior(self, stats: LevelCounts) -> Simplices:
@@ -107,13 +108,9 @@ class Discrete(ConjugateFamily):
     def log_predictive_loo(
         self, prior: Simplices, stats: LevelCounts, data: np.ndarray, y: Labels
     ) -> np.ndarray:
-        post, weight = prior.updated(stats.count), y.left_out[:, None]
-        # A level that only this row has would be unseen without it.
-        seen = np.append(stats.count.sum(axis=0), 0)[data] > weight * (1 + 1e-12)
-        alpha = np.pad(post.alpha, [(0, 0), (0, 1)])[y.codes[:, None], data] - weight
-        total = post.sums(post.alpha)[y.codes] - weight
-        own = np.log(np.divide(alpha, total, out=np.ones(data.shape), where=seen))
-        return with_own_class(self.log_predictive(post, np.where(seen, data, -1)), y, own)
+        own, seen = prior.left_out(stats.count, data, y)
+        evidence = self.log_predictive(prior.updated(stats.count), np.where(seen, data, -1))
+        return with_own_class(evidence, y, own)
 
     def pymc_parameters(self, scope: Scope, prior: Simplices) -> dict[str, Any]:
         import pymc as pm

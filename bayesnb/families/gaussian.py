@@ -114,11 +114,10 @@ class Gaussian(ConjugateFamily):
         return rng.normal(params["mu"][codes], params["sigma"][codes])
 
     def prior(self, stats: Moments) -> NormalInverseGamma | LocationScale:
-        centre, within = stats.pooled.mean, stats.within_variance
         if not self.conjugate:
-            spreads = np.sqrt(stats.total_variance), np.sqrt(within)
-            return LocationScale(centre, *spreads, self.mu, self.sigma, self.hierarchical)
+            return LocationScale.around(stats, self.mu, self.sigma, self.hierarchical)
 
+        centre, within = stats.pooled.mean, stats.within_variance
         given = {}
         for name, value in vars(self.conjugate_prior or NormalInverseGamma()).items():
             per_class = not (self.shared_variance and name in ("alpha", "beta"))

@@ -9,6 +9,7 @@ import numpy as np
 
 from bayesnb.families.discrete import Discrete, LevelCounts, count_levels
 from bayesnb.families.priors import require_positive
+from bayesnb.families.simplices import starts_of
 from bayesnb.inputs.labels import Labels
 from bayesnb.inputs.table import Table
 from bayesnb.kernels import compiled, frozen
@@ -139,7 +140,7 @@ def quantile_edges(column: np.ndarray, weights: np.ndarray, bins: int) -> np.nda
 
 def _find_bins(x: np.ndarray, edges: tuple[np.ndarray, ...]) -> np.ndarray:
     sizes = np.array([len(cuts) + 1 for cuts in edges])
-    starts, data = np.cumsum(sizes) - sizes, np.empty(x.shape, dtype=np.int32)
+    starts, data = starts_of(sizes), np.empty(x.shape, dtype=np.int32)
     # The loop compares each cell with every edge, which beats bisection while they are few.
     if sizes.max() <= 128 and (loops := compiled(x.size)):
         padded = np.full((sizes.max() - 1, len(edges)), np.inf)

@@ -1,10 +1,11 @@
 """Non-conjugate priors on `mu` and `sigma`, sampled on standardised columns."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
+from bayesnb.families.moments import Moments
 from bayesnb.families.priors import create_variable
 from bayesnb.families.scope import Scope
 from bayesnb.records import Record
@@ -24,6 +25,11 @@ class LocationScale(Record):
     mu: Any = None
     sigma: Any = None
     hierarchical: bool = False
+
+    @classmethod
+    def around(cls, stats: Moments, mu: Any, sigma: Any, hierarchical: bool) -> Self:
+        spreads = np.sqrt(stats.total_variance), np.sqrt(stats.within_variance)
+        return cls(stats.pooled.mean, *spreads, mu, sigma, hierarchical)
 
     def describe(self, term: int) -> str:
         centre, spread, within = self.centre[term], self.spread[term], self.within[term]

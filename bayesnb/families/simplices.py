@@ -7,6 +7,7 @@ import numpy as np
 from scipy.special import gammaln
 
 from bayesnb.families.priors import borrowed, most_plausible
+from bayesnb.inputs.labels import Labels
 from bayesnb.records import Record
 
 _STRENGTHS = np.logspace(-1, 2.5, 8)  # imaginary counts for each level
@@ -46,7 +47,7 @@ class Simplices(Record):
 
     @property
     def starts(self) -> np.ndarray:
-        return np.cumsum(self.sizes) - self.sizes
+        return starts_of(self.sizes)
 
     def sums(self, values: np.ndarray) -> np.ndarray:
         """Sums within each term, along the last axis."""
@@ -70,6 +71,19 @@ class Simplices(Record):
         totals = np.maximum(self.sums(self.alpha), 1e-300)
         return (self.sums(rising) - log_rising(totals, self.sums(count))).sum(axis=0)
 
+    def left_out(
+        self, count: np.ndarray, levels: np.ndarray, y: Labels
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Each cell's log probability in its own class without its row, and whether it has one.
+
+        It has none if it is missing (-1), or if no other row has its level.
+        """
+        alpha, weight = self.alpha + count, y.left_out[:, None]
+        seen = np.append(count.sum(axis=0), 0)[levels] > weight * (1 + 1e-12)
+        own = np.pad(alpha, [(0, 0), (0, 1)])[y.codes[:, None], levels] - weight
+        total = self.sums(alpha)[y.codes] - weight
+        return np.log(np.divide(own, total, out=np.ones(levels.shape), where=seen)), seen
+
     def draw(self, size: int, rng: np.random.Generator) -> np.ndarray:
         gamma = rng.standard_gamma(self.alpha, (size, *self.alpha.shape))
         # A small concentration can underflow to zero, whose log no class could recover from.
@@ -81,6 +95,11 @@ class Simplices(Record):
 
     def describe(self, term: int) -> str:
         return f"Dirichlet of total weight {self.sums(self.alpha)[term]:.3g}"
+
+
+def starts_of(sizes: np.ndarray) -> np.ndarray:
+    """Where each of some runs begins, when they are laid end to end."""
+    return np.cumsum(sizes) - sizes
 
 
 def log_rising(start: np.ndarray, steps: np.ndarray) -> np.ndarray:

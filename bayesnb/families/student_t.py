@@ -100,9 +100,7 @@ class StudentT(Family):
         return params["mu"][codes] + params["sigma"][codes] * rng.standard_t(params["nu"][codes])
 
     def prior(self, stats: RobustMoments) -> LocationScale:
-        robust = stats.robust
-        spreads = np.sqrt(robust.total_variance), np.sqrt(robust.within_variance)
-        return LocationScale(robust.pooled.mean, *spreads, self.mu, self.sigma, self.hierarchical)
+        return LocationScale.around(stats.robust, self.mu, self.sigma, self.hierarchical)
 
     def pymc_parameters(self, scope: Scope, prior: LocationScale) -> dict[str, Any]:
         if is_prior(self.nu):

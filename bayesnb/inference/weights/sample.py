@@ -7,6 +7,7 @@ from functools import partial
 import numpy as np
 
 from bayesnb.families.moments import ratio
+from bayesnb.families.simplices import starts_of
 from bayesnb.inference.model import Model
 from bayesnb.inference.rows import Rows, RowsInMemory
 from bayesnb.inputs.labels import Labels, are_counts
@@ -74,7 +75,7 @@ def rank_in_class(codes: np.ndarray, keys: np.ndarray) -> np.ndarray:
     """For each row, how many of its class have a lower key."""
     order, sizes = np.lexsort((keys, codes)), np.bincount(codes)
     rank = np.empty(len(codes), int)
-    rank[order] = np.arange(len(codes)) - np.repeat(np.cumsum(sizes) - sizes, sizes)
+    rank[order] = np.arange(len(codes)) - np.repeat(starts_of(sizes), sizes)
     return rank
 
 

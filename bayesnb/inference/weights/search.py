@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 from scipy import sparse
 
+from bayesnb.families.simplices import starts_of
 from bayesnb.inference.weights.histograms import JOINT, Cells, Key
 from bayesnb.inference.weights.regression import Regression
 from bayesnb.inference.weights.sources import damped
@@ -122,7 +123,7 @@ def _log_bayes_factors(
     """For each factor crossed with `cell`: a normal effect on each class's logit in each cell,
     against none, by Laplace's method from the sums of the residuals and of their variances."""
     found, cell = np.unique(cell, return_inverse=True)
-    width, classes, starts = sizes.sum(), moments.shape[1] // 2, np.cumsum(sizes) - sizes
+    width, classes, starts = sizes.sum(), moments.shape[1] // 2, starts_of(sizes)
     places = levels + starts[:, None].astype(np.int32) + (cell * width).astype(np.int32)
     ends = np.arange(0, places.size + 1, len(sizes), dtype=np.int32)
     shape = (len(found) * width, len(cell))
