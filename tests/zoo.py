@@ -5,7 +5,6 @@ from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 
 import bayesnb as bnb
 from bayesnb.families import Family, Record, Statistics
@@ -161,7 +160,3 @@ def mixed_table(names, rows=45, gaps=True):
         frames.append(X.add_prefix(f"{name} "))
         features[tuple(frames[-1])] = CASES[name].family
     return pd.concat(frames, axis=1), y, features
-
-
-def dense(values):
-    return values.toarray() if sparse.issparse(values) else np.asarray(values)

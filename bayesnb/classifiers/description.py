@@ -1,29 +1,28 @@
 """A fitted model in words: the family and the prior that each column got."""
 
 from itertools import islice
-from typing import Any
 
 from bayesnb.inference.blocks import Block
 from bayesnb.inference.model import Model
+from bayesnb.inputs.schema import listing
 
 _SHOWN = 40
 
 
 def describe(model: Model) -> str:
     shares = zip(model.classes.tolist(), model.class_prior.mean, strict=True)
-    classes = [f"{label} ({share:.3g})" for label, share in shares]
-    lines = [f"{model.count.sum():,.6g} rows; classes (probability): {_listing(classes)}"]
-    groups = model.specification.groups
-    blocks = model.blocks[: len(groups)]
+    classes = listing([f"{label} ({share:.3g})" for label, share in shares], _SHOWN, str)
+    lines = [f"{model.count.sum():,.6g} rows; classes (probability): {classes}"]
+    blocks = model.blocks
     terms = ((block, term) for block in blocks for term in range(len(block.used)))
     rows = [_row(block, term) for block, term in islice(terms, _SHOWN)]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     lines += ["  " + "  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
     if hidden := sum(len(block.used) for block in blocks) - len(rows):
         lines.append(f"  ... and {hidden:,} more, listed in features_")
-    used = {name for group in groups for name in group.names}
+    used = {name for block in blocks for name in block.names}
     if left_out := [name for name in model.specification.schema.names if name not in used]:
-        lines.append(f"left out: {_listing(left_out)}")
+        lines.append(f"left out: {listing(left_out, _SHOWN, str)}")
     return "\n".join(lines)
 
 
@@ -32,7 +31,3 @@ def _row(block: Block, term: int) -> tuple[str, str, str]:
     note = "" if prior is None else block.family._describe_prior(prior, term)
     note = note if block.used[term] else "constant, so no evidence"
     return str(block.terms[term]), repr(block.family), note
-
-
-def _listing(items: list[Any]) -> str:
-    return ", ".join(map(str, items[:_SHOWN])) + (", ..." if len(items) > _SHOWN else "")

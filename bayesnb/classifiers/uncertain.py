@@ -67,9 +67,9 @@ class Uncertain(Classifier):
         model, tables = self._model, dict[Any, pd.DataFrame]()
         require_count(n=n)
         rng, bounds = np.random.default_rng(model.seed()), tails(ci_prob)
-        for group, block in zip(model.specification.groups, model.blocks, strict=False):
-            found = group.family._telling_words(block.stats, group.names, n, bounds, rng) or []
-            tables |= {(group.terms[0], k): t for k, t in zip(model.classes, found, strict=False)}
+        for block in model.blocks:
+            found = block.family._telling_words(block.stats, block.names, n, bounds, rng) or []
+            tables |= {(block.terms[0], k): t for k, t in zip(model.classes, found, strict=False)}
         if not tables:
             raise ValueError("the model counts no words; give a column the family Text()")
         return pd.concat(tables, names=["term", "label"]).reset_index()

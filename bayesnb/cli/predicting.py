@@ -66,10 +66,10 @@ def run_predict(
 def _columns(model: Model) -> dict[Any, Column]:
     """How to read each column that the model uses, in training order."""
     columns = {}
-    for group, block in zip(model.specification.groups, model.blocks, strict=False):
-        levels = group.family._levels(block.stats)
-        for i, name in enumerate(group.names):
-            columns[name] = Column(group.family.reads, levels[i] if levels else None)
+    for block in model.blocks:
+        levels = block.family._levels(block.stats)
+        for i, name in enumerate(block.names):
+            columns[name] = Column(block.family.reads, levels[i] if levels else None)
     return {name: columns[name] for name in model.specification.schema.names if name in columns}
 
 

@@ -10,6 +10,7 @@ from scipy import sparse
 from scipy.special import ndtri
 
 from bayesnb.inference.specification import Features, Group, Specification
+from bayesnb.inference.weights.cuts import commonest
 from bayesnb.inputs.labels import Labels, as_vector
 from bayesnb.inputs.levels import factorize
 from bayesnb.inputs.table import SparseTable, Table, as_table
@@ -67,7 +68,7 @@ def design(X: Any, y: Any, features: Features, max_columns: int) -> Design:
         names, values, every = _numbers(group, cells, labels, max_columns)
         complete &= every
         # Counts are one term too, but one that takes its words to be independent.
-        together = group.family.joint and not group.family._sparse
+        together = group.family.joint and not group.family._counts_words
         found += [
             _Column(name, values[:, [j]], (number, 0 if together else j))
             for j, name in enumerate(names)
@@ -94,8 +95,7 @@ def _categories(cells: Table, number: int) -> Iterator[_Column]:
     for j, name in enumerate(cells.names):
         codes, levels = factorize(cells, j)
         if len(levels) > 1:
-            rank = np.argsort(np.argsort(-np.bincount(codes[codes >= 0]), kind="stable"))
-            lumped = rank.clip(max=_MAX_LEVELS - 1)[codes]
+            lumped = commonest(np.bincount(codes[codes >= 0])[None], _MAX_LEVELS)[codes]
             indicators = lumped[:, None] == np.arange(min(len(levels), _MAX_LEVELS))
             yield _Column(name, np.where(codes[:, None] < 0, np.nan, indicators), (number, j))
 

@@ -88,14 +88,9 @@ def fitted_model(classifier: Any) -> Model:
     return classifier._model
 
 
-def own_blocks(model: Model) -> tuple[Block, ...]:
-    """The blocks that the user specified, without any that calibration added."""
-    return model.blocks[: len(model.specification.groups)]
-
-
 def column_blocks(model: Model) -> list[Block]:
     """The blocks in which each column has a distribution of its own, unlike words and counts."""
-    return [b for b in own_blocks(model) if not (b.family.joint and b.family._sparse)]
+    return [block for block in model.blocks if not block.family._counts_words]
 
 
 def some_draws(model: Model, block: Block, most: int, rng: np.random.Generator) -> dict[str, Any]:

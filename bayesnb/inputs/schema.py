@@ -1,7 +1,7 @@
 """The columns that a model was fitted on, and how new tables are lined up with them."""
 
 import difflib
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -53,7 +53,7 @@ class Schema(Record):
             if name not in present:
                 raise ValueError(
                     f"X lacks the column {name!r}, which the model was fitted on; add it (empty "
-                    f"cells are fine) or rename one of {_listing(table.names)}"
+                    f"cells are fine) or rename one of {listing(table.names)}"
                 )
         return FrameTable(table.cells.reindex(columns=self.names), self.names, table.index)
 
@@ -65,8 +65,8 @@ def suggest(unknown: Any, known: Iterable[Any]) -> str:
     nearest = difflib.get_close_matches(str(unknown).casefold(), spellings, n=1)
     if nearest:
         return f"did you mean {spellings[nearest[0]]!r}?"
-    return f"choose among {_listing(known)}"
+    return f"choose among {listing(known)}"
 
 
-def _listing(names: Sequence[Any], most: int = 12) -> str:
-    return ", ".join(map(repr, names[:most])) + (", ..." if len(names) > most else "")
+def listing(names: Sequence[Any], most: int = 12, spell: Callable[[Any], str] = repr) -> str:
+    return ", ".join(map(spell, names[:most])) + (", ..." if len(names) > most else "")

@@ -19,6 +19,7 @@ from bayesnb.inference.blocks import Block, draws_as_classes
 from bayesnb.inference.model import Model
 from bayesnb.inference.rows import map_rows
 from bayesnb.inputs.labels import locate
+from bayesnb.inputs.levels import in_order
 from bayesnb.inputs.settings import tails
 from bayesnb.inputs.table import Table, as_table
 from bayesnb.plots.style import GREY, axes, label_classes, percent, printable
@@ -206,7 +207,7 @@ def _support(
         return _span(data, 0.12, 200), False
     most = _MAX_LEVELS if block.family.reads == "category" else 3 * _MAX_LEVELS
     values = frequency.index[:most].tolist()
-    return np.array(sorted(values, key=lambda v: (isinstance(v, str), v)), dtype=object), True
+    return np.array(in_order(values), dtype=object), True
 
 
 def _span(values: np.ndarray, margin: float, points: int) -> np.ndarray:

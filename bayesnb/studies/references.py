@@ -113,7 +113,7 @@ def _encoder(group: Group, cells: Table, labels: Labels) -> Callable[[Table], An
             return sparse.csr_array((np.ones(len(rows)), at), (len(new), levels.sizes.sum()))
 
         return one_hot
-    if family.joint and family._sparse:
+    if family._counts_words:
         words = family.statistics(cells, labels)
         counts = family.encode(words, cells)
         if not counts.shape[1]:
