@@ -53,9 +53,10 @@ def describe_in_html(title: str, model: Model) -> str:
     )
     rest = len(names) - len(shown)
     more = f"<p>The other {rest:,} columns are in <code>features_</code>.</p>" if rest else ""
+    remarks = "".join(f"<p>{escape(remark)}</p>" for remark in model.remarks())
     return (
         f"<div><p><code>{escape(title)}</code></p><p>{escape(_headline(model))}</p>"
-        f"<table>{table}</table>{more}</div>"
+        f"{remarks}<table>{table}</table>{more}</div>"
     )
 
 
@@ -65,6 +66,7 @@ def describe(model: Model) -> str:
         names = slot_names(model.specification)
         ranked = ", ".join(f"{names[slot]} ({size:.2f})" for slot, size in leading)
         lines.append(f"leading columns (importance): {ranked}")
+    lines += model.remarks()
     blocks = model.blocks
     terms = ((block, term) for block in blocks for term in _shown(block))
     given = model.specification.families

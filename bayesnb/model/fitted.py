@@ -1,7 +1,7 @@
 """A fitted model: all that prediction needs, and none of the training rows."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, NamedTuple, Self
 
@@ -13,6 +13,7 @@ from bayesnb.model.attribution import Attribution, block_shares
 from bayesnb.model.blocks import Block, ExactBlock, PointBlock, thinned
 from bayesnb.model.class_prior import ClassPrior
 from bayesnb.model.specification import BlockSpec, Specification, SufficientStatistics
+from bayesnb.model.training_summary import TrainingSummary
 from bayesnb.records import Record
 
 PRIOR_TERM = "(prior)"
@@ -52,6 +53,7 @@ class Model(Record):
     class_prior: ClassPrior
     blocks: tuple[Block, ...]
     chains: SamplerState
+    training: TrainingSummary | None = field(default=None, kw_only=True)
 
     @classmethod
     def point(
@@ -85,6 +87,10 @@ class Model(Record):
     @property
     def terms(self) -> list[Any]:
         return [PRIOR_TERM, *(term for block in self.blocks for term in block.terms)]
+
+    def remarks(self) -> list[str]:
+        """Return the sentences that a printed model adds to its classes and columns."""
+        return []
 
     def with_class_prior(self, class_prior: ClassPrior) -> Self:
         return replace(self, class_prior=class_prior)

@@ -7,9 +7,10 @@ are those of the release that it migrates from, and never follow `weighting.sett
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from bayesnb.persistence.formats import terms, training, weights
 from bayesnb.version import __version__
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 
 def migrate(manifest: Any, version: int) -> None:
@@ -96,4 +97,10 @@ def _from_version_1(manifest: Any) -> None:
                 fields["slope"] = None  # its square is already in the curvature
 
 
-_MIGRATIONS: dict[int, Callable[[Any], None]] = {1: _from_version_1}
+def _from_version_2(manifest: Any) -> None:
+    for tag, fields in _records(manifest):
+        for part in (terms, training, weights):
+            part.from_version_2(tag, fields)
+
+
+_MIGRATIONS: dict[int, Callable[[Any], None]] = {1: _from_version_1, 2: _from_version_2}

@@ -37,22 +37,11 @@ from bayesnb.model.blocks import ExactBlock, PointBlock, SampledBlock
 from bayesnb.model.class_prior import ClassPrior
 from bayesnb.model.fitted import Model, SamplerState
 from bayesnb.model.specification import BlockSpec, Specification
-from bayesnb.weighting.conformal import ConformalScores
-from bayesnb.weighting.model import Coefficients, WeightedModel
-from bayesnb.weighting.projection import Projection
-from bayesnb.weighting.sites import SiteInteraction, SiteOffsets
-from bayesnb.weighting.terms.columns import ColumnTerms
-from bayesnb.weighting.terms.contingency import CellCounts, ContingencyTerms
-from bayesnb.weighting.terms.derived_features import BinnedFeature, Discretizer
-from bayesnb.weighting.terms.multivariate import MultivariateTerms
-from bayesnb.weighting.terms.nested import NestedTerms
-from bayesnb.weighting.terms.partitions import Partitions
-from bayesnb.weighting.terms.smooth import Curve, SmoothTerms
-from bayesnb.weighting.terms.text import TextTerms
+from bayesnb.persistence.formats import terms, training, weights
 
 _BLOCK = "family columns names"
 _NORMAL = "conjugate_prior shared_variance mu sigma hierarchical"
-_MODEL = "specification classes count class_prior blocks chains"
+_MODEL = "specification classes count class_prior blocks chains training"
 
 _RECORDS: dict[str, tuple[type, str]] = {
     # What users write.
@@ -122,36 +111,9 @@ _RECORDS: dict[str, tuple[type, str]] = {
     "SampledBlock": (SampledBlock, f"{_BLOCK} stats prior draws"),
     "Schema": (Schema, "names"),
     "Specification": (Specification, "schema groups units"),
-    # Evidence terms and their weights.
-    "CellCounts": (CellCounts, "count sizes"),
-    "Coding": (Discretizer, "numbers documents categories bins levels expected knots copy_of"),
-    "Coefficients": (Coefficients, "centre root draws slope"),
-    "Columns": (ColumnTerms, "block apart:has_own_weight pool suffix knee"),
-    "Covariances": (
-        MultivariateTerms,
-        "scale covariance_types centre spread precision stats mean_strength min_variance knee "
-        "marginalise",
-    ),
-    "Curve": (Curve, "name style column bandwidth directions"),
-    "Documents": (
-        TextTerms,
-        "name group:spec variants powers knee typical:mean_length words:mean_word_count stats "
-        "from_sample",
-    ),
-    "Factor": (BinnedFeature, "name style column level"),
-    "HeldOut": (ConformalScores, "logits codes counts slack"),
-    "Histograms": (ContingencyTerms, "factors:features chosen stats pseudo_count knee"),
-    "NestedTerms": (NestedTerms, "partitions stats pseudo_counts knee"),
-    "Partitions": (Partitions, "columns nodes roots positions fill"),
-    "SiteOffsets": (SiteOffsets, "mean variance nodes pooled interactions"),
-    "SiteInteraction": (SiteInteraction, "feature mean variance"),
-    "SmoothTerms": (SmoothTerms, "curves stats pseudo_count knee"),
-    "Projection": (Projection, "hessian expected error_scale"),
-    "WeightedModel": (
-        WeightedModel,
-        f"{_MODEL} coding:discretizer sources:term_groups coefficients parameter_draws "
-        "held_out:conformal fingerprint projection unabsorbed sites importance batches",
-    ),
+    **terms.RECORDS,
+    **training.RECORDS,
+    **weights.RECORDS,
 }
 
 

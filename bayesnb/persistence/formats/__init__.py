@@ -1,0 +1,1 @@
+"""How the records of each part of the package are stored, and how their format has changed."""

@@ -1,0 +1,38 @@
+"""The stored form of the calibrated classifier's evidence terms."""
+
+from typing import Any
+
+from bayesnb.weighting.terms.columns import ColumnTerms
+from bayesnb.weighting.terms.contingency import CellCounts, ContingencyTerms
+from bayesnb.weighting.terms.derived_features import BinnedFeature, Discretizer
+from bayesnb.weighting.terms.multivariate import MultivariateTerms
+from bayesnb.weighting.terms.nested import NestedTerms
+from bayesnb.weighting.terms.partitions import Partitions
+from bayesnb.weighting.terms.smooth import Curve, SmoothTerms
+from bayesnb.weighting.terms.text import TextTerms
+
+RECORDS: dict[str, tuple[type, str]] = {
+    "CellCounts": (CellCounts, "count sizes"),
+    "Coding": (Discretizer, "numbers documents categories bins levels expected knots copy_of"),
+    "Columns": (ColumnTerms, "block apart:has_own_weight pool suffix knee"),
+    "Covariances": (
+        MultivariateTerms,
+        "scale covariance_types centre spread precision stats mean_strength min_variance knee "
+        "marginalise",
+    ),
+    "Curve": (Curve, "name style column bandwidth directions"),
+    "Documents": (
+        TextTerms,
+        "name group:spec variants powers knee typical:mean_length words:mean_word_count stats "
+        "from_sample",
+    ),
+    "Factor": (BinnedFeature, "name style column level"),
+    "Histograms": (ContingencyTerms, "factors:features chosen stats pseudo_count knee"),
+    "NestedTerms": (NestedTerms, "partitions stats pseudo_counts knee"),
+    "Partitions": (Partitions, "columns nodes roots positions fill"),
+    "SmoothTerms": (SmoothTerms, "curves stats pseudo_count knee"),
+}
+
+
+def from_version_2(tag: str, fields: dict[str, Any]) -> None:
+    """Change the stored fields of one record of format version 2 into those of version 3."""

@@ -1,0 +1,15 @@
+"""The stored form of what a model remembers of its training rows."""
+
+from typing import Any
+
+from bayesnb.model.training_summary import TrainingSummary
+
+RECORDS: dict[str, tuple[type, str]] = {
+    "TrainingSummary": (TrainingSummary, ""),
+}
+
+
+def from_version_2(tag: str, fields: dict[str, Any]) -> None:
+    """Change the stored fields of one record of format version 2 into those of version 3."""
+    if tag in ("Model", "WeightedModel"):
+        fields["training"] = None
