@@ -23,6 +23,7 @@ from bayesnb.weighting.terms.derived_features import (
 )
 from bayesnb.weighting.terms.multivariate import MultivariateTerms
 from bayesnb.weighting.terms.nested import NestedTerms
+from bayesnb.weighting.terms.settings import TERM_SETTINGS
 from bayesnb.weighting.terms.smooth import SmoothTerms, left_out_fit
 from bayesnb.weighting.terms.text import TextTerms
 
@@ -131,7 +132,7 @@ def _has_steps(feature: BinnedFeature, smooth: SmoothTerms) -> bool:
     count, level = own[0][1], feature.level[:-1]
     binned = (level[:, None] == level) @ count.T
     best = max(left_out_fit(curve.smoothed(count), count).sum() for curve, _ in own)
-    return (left_out_fit(binned, count).sum() - best) / 2 > SETTINGS.cut_penalty * (
+    return (left_out_fit(binned, count).sum() - best) / 2 > TERM_SETTINGS.cut_penalty * (
         feature.size - 1
     )
 

@@ -13,9 +13,9 @@ from bayesnb.model.attribution import Attribution
 from bayesnb.model.blocks import Block, ExactBlock, SampledBlock, batches
 from bayesnb.model.fitted import DocumentTerm
 from bayesnb.records import Record
-from bayesnb.weighting.settings import SETTINGS
 from bayesnb.weighting.terms.derived_features import DerivedFeatures
 from bayesnb.weighting.terms.prior import WeightPrior
+from bayesnb.weighting.terms.settings import TERM_SETTINGS
 
 OverRows = Callable[[Callable[[DerivedFeatures, Labels], Any]], Any]
 """It applies a function that gives statistics to all pieces of some rows, and merges them."""
@@ -181,7 +181,7 @@ def block_evidence(block: Block, data: Any, y: Labels | None = None) -> np.ndarr
 
 def _importance_sampled(block: SampledBlock, data: Any, y: Labels) -> np.ndarray:
     # Term by term, after Ionides (2008), Truncated importance sampling.
-    draws = min(SETTINGS.importance_draws, next(iter(block.draws.values())).shape[1])
+    draws = min(TERM_SETTINGS.importance_draws, next(iter(block.draws.values())).shape[1])
     kept, pieces = block.draw(1, draws, np.random.default_rng(0)), []
     for rows in batches(len(y.codes), len(block.used) * draws * len(y.classes)):
         evidence, labels = block.evidence_under(kept, data[rows]), y.rows(rows)

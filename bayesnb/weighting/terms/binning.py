@@ -5,7 +5,7 @@ import heapq
 import numpy as np
 from scipy.special import gammaln
 
-from bayesnb.weighting.settings import SETTINGS
+from bayesnb.weighting.terms.settings import TERM_SETTINGS
 
 
 def quantile_bins(count: np.ndarray, bins: int) -> np.ndarray:
@@ -21,7 +21,7 @@ def mid_ranks(total: np.ndarray) -> np.ndarray:
     return np.clip((np.cumsum(total) - total / 2) / total.sum(), 1e-6, 1 - 1e-6)
 
 
-def supervised_bins(count: np.ndarray, max_cuts: int = SETTINGS.max_cuts) -> np.ndarray:
+def supervised_bins(count: np.ndarray, max_cuts: int = TERM_SETTINGS.max_cuts) -> np.ndarray:
     """Runs between the places where the mix of classes changes; two halves if it nowhere does.
 
     The best cut is made while its Dirichlet-multinomial Bayes factor, divided among the places
@@ -41,7 +41,7 @@ def supervised_bins(count: np.ndarray, max_cuts: int = SETTINGS.max_cuts) -> np.
                 has_own_weight
                 - log_marginal(below[stop] - below[start])
                 - np.log(len(inner))
-                - SETTINGS.cut_penalty
+                - TERM_SETTINGS.cut_penalty
             ).round(6)
             if gain.max() > 0:
                 heapq.heappush(offers, (-gain.max(), start, start + 1 + int(gain.argmax()), stop))

@@ -25,6 +25,7 @@ from bayesnb.weighting.terms.base import (
 from bayesnb.weighting.terms.derived_features import DerivedFeatures
 from bayesnb.weighting.terms.draws import block_draws
 from bayesnb.weighting.terms.prior import JOINT_TERM_PRIOR, WeightPrior
+from bayesnb.weighting.terms.settings import TERM_SETTINGS
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,7 +60,7 @@ class ColumnTerms(TermGroup):
     def priors(self) -> list[WeightPrior]:
         own = JOINT_TERM_PRIOR if self.block.family.joint else WeightPrior(self.pool)
         rest = (
-            [WeightPrior(rate=SETTINGS.null_score_scale * np.sqrt(self._pooled.sum()))]
+            [WeightPrior(rate=TERM_SETTINGS.null_score_scale * np.sqrt(self._pooled.sum()))]
             if self._pooled.any()
             else []
         )

@@ -22,6 +22,7 @@ from bayesnb.model.specification import BlockSpec
 from bayesnb.records import Record
 from bayesnb.weighting.settings import SETTINGS
 from bayesnb.weighting.terms import binning
+from bayesnb.weighting.terms.settings import TERM_SETTINGS
 
 EVEN, NARROW, FITTED, COARSE, LEVELS = "bins", "narrow bins", "fitted bins", "coarse bins", "levels"
 
@@ -149,14 +150,16 @@ class Discretizer(Record):
             if count.shape[1] < 2:
                 continue
             if column >= self.numeric:
-                styles = {LEVELS: lump_rare_levels(count, round(SETTINGS.max_levels * growth**1.5))}
+                styles = {
+                    LEVELS: lump_rare_levels(count, round(TERM_SETTINGS.max_levels * growth**1.5))
+                }
             else:
                 styles = {
-                    EVEN: binning.quantile_bins(count, round(SETTINGS.even_bins * growth)),
-                    FITTED: binning.supervised_bins(count, round(SETTINGS.max_cuts * growth)),
+                    EVEN: binning.quantile_bins(count, round(TERM_SETTINGS.even_bins * growth)),
+                    FITTED: binning.supervised_bins(count, round(TERM_SETTINGS.max_cuts * growth)),
                     COARSE: binning.quantile_bins(count, round(SETTINGS.coarse_bins * growth**0.5)),
                     NARROW: binning.quantile_bins(
-                        count, round(SETTINGS.even_bins * growth * min(growth**3, 3))
+                        count, round(TERM_SETTINGS.even_bins * growth * min(growth**3, 3))
                     ),
                 }
             distinct = {tuple(level): style for style, level in reversed(styles.items())}
@@ -308,7 +311,7 @@ def _fine_bins(weights: np.ndarray, column: np.ndarray) -> tuple[np.ndarray, np.
     present = ~np.isnan(column)
     values, which = np.unique(column[present], return_inverse=True)
     mass = np.bincount(which, weights[present], len(values))
-    bins = min(round(SETTINGS.fine_bins * SETTINGS.growth(weights.sum())), 250)
+    bins = min(round(TERM_SETTINGS.fine_bins * SETTINGS.growth(weights.sum())), 250)
     # A very common value, such as zero, needs only one bin, and leaves the others to the rest.
     edges = quantile_edges(values, np.minimum(mass, 2 * mass.sum() / bins), bins)
     # A new value of rounded data can fall on an edge. Just beside it, units cannot move it across.

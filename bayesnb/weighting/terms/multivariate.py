@@ -17,7 +17,6 @@ from bayesnb.inputs.labels import Labels
 from bayesnb.inputs.table import Table
 from bayesnb.model.attribution import Attribution, block_shares
 from bayesnb.model.blocks import BATCH, ExactBlock, batches
-from bayesnb.weighting.settings import SETTINGS
 from bayesnb.weighting.terms.base import (
     TermGroup,
     add_damped,
@@ -28,6 +27,7 @@ from bayesnb.weighting.terms.base import (
 from bayesnb.weighting.terms.derived_features import DerivedFeatures, as_cells
 from bayesnb.weighting.terms.draws import block_draws
 from bayesnb.weighting.terms.prior import JOINT_TERM_PRIOR, WeightPrior
+from bayesnb.weighting.terms.settings import TERM_SETTINGS
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,11 +57,15 @@ class MultivariateTerms(TermGroup):
         centre, spread = moments.pooled.mean, np.sqrt(moments.total_variance)
         z = np.nan_to_num((x - centre) / spread)
         correlation = z.T * y.weights @ z / y.weights.sum()
-        precision = np.linalg.inv(correlation + SETTINGS.ridge * np.eye(len(centre)))
-        roomy = len(y.classes) * precision.size <= SETTINGS.max_covariance_numbers
-        types = tuple(each for each in SETTINGS.covariance_types if each[1] or roomy)
+        precision = np.linalg.inv(correlation + TERM_SETTINGS.ridge * np.eye(len(centre)))
+        roomy = len(y.classes) * precision.size <= TERM_SETTINGS.max_covariance_numbers
+        types = tuple(each for each in TERM_SETTINGS.covariance_types if each[1] or roomy)
         stats = _scatter(_standardised(x, centre, spread), precision, y)
-        constants = SETTINGS.mean_strength, SETTINGS.min_variance, SETTINGS.multivariate_knee
+        constants = (
+            TERM_SETTINGS.mean_strength,
+            TERM_SETTINGS.min_variance,
+            TERM_SETTINGS.multivariate_knee,
+        )
         return cls(scale, types, centre, spread, precision, stats, *constants)
 
     @property

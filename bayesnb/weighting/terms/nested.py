@@ -20,12 +20,12 @@ from bayesnb.inputs.labels import Labels
 from bayesnb.kernels import compiling, in_threads
 from bayesnb.model.attribution import Attribution, adding_up
 from bayesnb.records import once_per_record
-from bayesnb.weighting.settings import SETTINGS
 from bayesnb.weighting.terms.base import TermGroup, damped, damped_shares, undamped_variance
 from bayesnb.weighting.terms.contingency import CellCounts
 from bayesnb.weighting.terms.derived_features import DerivedFeatures
 from bayesnb.weighting.terms.partitions import Partitions
 from bayesnb.weighting.terms.prior import JOINT_TERM_PRIOR, WeightPrior
+from bayesnb.weighting.terms.settings import TERM_SETTINGS
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,7 +43,9 @@ class NestedTerms(TermGroup):
     def of(cls, derived: DerivedFeatures, y: Labels) -> Self:
         partitions = Partitions.of(derived, y)
         stats = _count(partitions, derived, y)
-        return cls(partitions, stats, SETTINGS.nested_pseudo_counts, SETTINGS.multivariate_knee)
+        return cls(
+            partitions, stats, TERM_SETTINGS.nested_pseudo_counts, TERM_SETTINGS.multivariate_knee
+        )
 
     @property
     def terms(self) -> list[str]:

@@ -11,8 +11,8 @@ from bayesnb.inputs.labels import Labels
 from bayesnb.inputs.levels import offsets
 from bayesnb.kernels import in_threads
 from bayesnb.records import Record
-from bayesnb.weighting.settings import SETTINGS
 from bayesnb.weighting.terms.derived_features import DerivedFeatures
+from bayesnb.weighting.terms.settings import TERM_SETTINGS
 
 _TOP = 250  # the highest position, which fits in a byte
 
@@ -29,7 +29,7 @@ class Partitions(Record):
 
     @classmethod
     def of(cls, derived: DerivedFeatures, y: Labels) -> Self:
-        counts, size = derived.discretizer.counts, SETTINGS.partitions
+        counts, size = derived.discretizer.counts, TERM_SETTINGS.partitions
         columns = np.flatnonzero([count.shape[1] > 1 for count in counts])
         rng, starts = np.random.default_rng(0), offsets(derived.discretizer.sizes[columns])
         # Over the partitions, a missing cell takes every quantile of its column once.
@@ -130,8 +130,8 @@ class Partitions(Record):
         ).astype(np.uint8)
         # From the root of the columns to all of them, since neither suits every table.
         tried = round(len(sizes) ** rng.uniform(0.4, 0.9))
-        smallest = max(2, 2 * y.weights.sum() / SETTINGS.max_leaves) * (1 - 1e-9)
-        limits = SETTINGS.split_bins, smallest, SETTINGS.min_split_score
+        smallest = max(2, 2 * y.weights.sum() / TERM_SETTINGS.max_leaves) * (1 - 1e-9)
+        limits = TERM_SETTINGS.split_bins, smallest, TERM_SETTINGS.min_split_score
         nodes = grow(positions[codes], y.codes, y.weights, len(y.classes), tried, *limits, rng)
         return nodes, positions
 
@@ -145,5 +145,7 @@ def _ordered(codes: np.ndarray, size: int, y: Labels, rng: np.random.Generator) 
     spread, rows = np.sqrt(y.weights @ scores**2 / total), np.bincount(codes, y.weights, size)
     sums = np.bincount(codes, y.weights * scores, size)
     sums = sums + spread * np.sqrt(rows + 1) * rng.standard_normal(size) / 2
-    ranks = np.argsort(np.argsort(sums / (rows + SETTINGS.nested_pseudo_counts[-1]), kind="stable"))
+    ranks = np.argsort(
+        np.argsort(sums / (rows + TERM_SETTINGS.nested_pseudo_counts[-1]), kind="stable")
+    )
     return ranks * _TOP // size if size > _TOP else ranks

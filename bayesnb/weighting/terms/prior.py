@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayesnb.weighting.settings import SETTINGS
+from bayesnb.weighting.terms.settings import TERM_SETTINGS
 
 
 class WeightPrior(NamedTuple):
@@ -16,14 +16,14 @@ class WeightPrior(NamedTuple):
     """
 
     pool: str = ""
-    sd: float = SETTINGS.weight_sd
-    rate: float = SETTINGS.weight_rate
+    sd: float = TERM_SETTINGS.weight_sd
+    rate: float = TERM_SETTINGS.weight_rate
 
 
-JOINT_TERM_PRIOR = WeightPrior(sd=SETTINGS.joint_weight_sd)
+JOINT_TERM_PRIOR = WeightPrior(sd=TERM_SETTINGS.joint_weight_sd)
 """A term that reads many columns or words, and could predict by itself."""
 
-TABLE_PRIOR = WeightPrior(rate=SETTINGS.table_rate)
+TABLE_PRIOR = WeightPrior(rate=TERM_SETTINGS.table_rate)
 """A contingency table."""
 
 
@@ -35,5 +35,5 @@ def weight_prior(priors: Sequence[WeightPrior]) -> tuple[np.ndarray, np.ndarray]
     pool = np.array([prior.pool for prior in priors], str)
     variance = np.array([prior.sd for prior in priors]) ** 2
     alike = (pool[:, None] == pool) & (pool != "")
-    pull = SETTINGS.pool_sd**2 / (variance + alike.sum(axis=1) * SETTINGS.pool_sd**2)
+    pull = TERM_SETTINGS.pool_sd**2 / (variance + alike.sum(axis=1) * TERM_SETTINGS.pool_sd**2)
     return np.array([prior.rate for prior in priors]), (np.eye(len(pool)) - alike * pull) / variance

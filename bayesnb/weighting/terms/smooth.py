@@ -19,6 +19,7 @@ from bayesnb.weighting.terms.binning import mid_ranks
 from bayesnb.weighting.terms.contingency import CellCounts
 from bayesnb.weighting.terms.derived_features import DerivedFeatures
 from bayesnb.weighting.terms.prior import TABLE_PRIOR, WeightPrior
+from bayesnb.weighting.terms.settings import TERM_SETTINGS
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,7 +63,7 @@ class SmoothTerms(TermGroup):
         shrink = (y.weights.sum() / 1000) ** -0.2  # the usual rate of a kernel's best width
         for column, count in enumerate(counts):
             for style, width in zip(
-                ("smoothed", "lightly smoothed"), SETTINGS.bandwidths, strict=True
+                ("smoothed", "lightly smoothed"), TERM_SETTINGS.bandwidths, strict=True
             ):
                 free = Curve(
                     names[column], style, column, width * shrink, np.zeros(len(count), int)
@@ -182,4 +183,4 @@ def _monotone_where_it_fits(free: Curve, count: np.ndarray) -> Curve:
     trend = np.sign((count @ (mid_ranks(total + 1e-300) - 0.5)).round(6)).astype(int)
     monotone = replace(free, directions=trend)
     lost = (left_out_fit(near, count) - left_out_fit(monotone.smoothed(count), count)).mean()
-    return monotone if lost < SETTINGS.monotone_margin else free
+    return monotone if lost < TERM_SETTINGS.monotone_margin else free

@@ -26,6 +26,7 @@ from bayesnb.weighting.terms.base import (
 from bayesnb.weighting.terms.derived_features import DerivedFeatures
 from bayesnb.weighting.terms.draws import block_draws
 from bayesnb.weighting.terms.prior import JOINT_TERM_PRIOR, WeightPrior
+from bayesnb.weighting.terms.settings import TERM_SETTINGS
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,7 +59,7 @@ class TextTerms(TermGroup):
             name=str(block.terms[0]),
             spec=spec,
             variants=tuple((each.suffix, each.family) for each in variants),
-            powers=SETTINGS.length_powers,
+            powers=TERM_SETTINGS.length_powers,
             knee=SETTINGS.knee,
             mean_length=float(np.exp(np.ma.average(sizes, 0, y.weights))) if sizes.count() else 1.0,
             mean_word_count=max(1.0, block.description.words_per_row),

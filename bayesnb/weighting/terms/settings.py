@@ -1,0 +1,85 @@
+"""The tuning constants that only the evidence terms read, each with its reason.
+
+Only `fit` reads them. A fitted term copies those that its predictions need, so a change here leaves
+saved models as they are. `weighting.settings` has the constants that the weights read too.
+"""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class TermSettings:
+    # The prior of the weights.
+    weight_sd: float = 0.3
+    """Terms of one kind are counted twice to about the same degree."""
+    pool_sd: float = 0.5
+    """That common degree lies between none and the weight 1 of plain Naive Bayes."""
+    joint_weight_sd: float = 1.0
+    """A term of many columns or words could predict by itself, with a weight near 1."""
+    weight_rate: float = 1.0
+    """The slope of the likelihood that a term needs to get any weight."""
+    table_rate: float = 3.0
+    """Chance gives steeper slopes to contingency tables, which have more parameters."""
+    null_score_scale: float = 3.0
+    """The slope that a sum of noise columns seldom passes, over the root of their number."""
+
+    # Columns and their bins.
+    importance_draws: int = 200
+    """For leaving a row out of a sampled family. One row changes its posterior little."""
+    fine_bins: int = 128
+    """Every cut is one of these quantiles, so that a number is binned only once."""
+    even_bins: int = 8
+    """Enough to show a column's shape from a few hundred rows."""
+    max_cuts: int = 8
+    """Supervised cuts, which bounds the tables that they enter."""
+    cut_penalty: float = 3.0
+    """Log prior odds against a cut, whose choice leave-one-out evidence cannot undo."""
+    max_levels: int = 24
+    """Rarer levels are lumped, since they would leave a joint table nearly empty."""
+    bandwidths: tuple[float, ...] = (0.12, 0.04)
+    """Of the smoothed histograms, in shares of 1,000 rows: one for trends, and one for detail."""
+    monotone_margin: float = 2.0
+    """The nats by which a curve must beat its monotone version before it may turn."""
+
+    # Terms that read the whole row.
+    multivariate_knee: float = 16.0
+    """A term that reads the whole row can earn longer odds."""
+
+    # The forest.
+    partitions: int = 48
+    """Their mean is smooth enough at this number, and prediction is linear in it."""
+    max_leaves: int = 5000
+    """About the most cells in one partition, which bounds the model's size."""
+    min_split_score: float = 0.5
+    """The least chi-squared of a cut. It is low, since a cut may pay off only with the next."""
+    nested_pseudo_counts: tuple[float, ...] = (0.5, 8.0)
+    """The rows with which a cell is shrunk to its parent: for sharp rules, and for noisy labels."""
+    split_bins: int = 32
+    """The places in a column at which a cell may be cut. Their random shift smooths the mean."""
+
+    # Multivariate normal terms.
+    covariance_types: tuple[tuple[str, bool, float], ...] = (
+        ("shared covariance", True, 1.0),
+        ("class covariances", False, 0.2),
+        ("shrunken class covariances", False, 3.0),
+    )
+    """Whether classes share it, and the prior's rows for each column. The weights choose."""
+    mean_strength: float = 0.01
+    """The rows behind the prior of a class mean, which is then nearly flat."""
+    min_variance: float = 0.01
+    """A column that is constant within classes would give the prior no scale."""
+    ridge: float = 0.05
+    """It keeps the correlations invertible when columns are copies."""
+    max_covariance_numbers: int = 2**22
+    """Past this, covariances for each class cost more time than they are worth."""
+
+    # Text.
+    length_powers: tuple[tuple[str, float], ...] = (
+        ("summed", 0.0),
+        ("over root length", 0.5),
+        ("over length", 1.0),
+    )
+    """The words of a document repeat each other, by anything from not at all to entirely."""
+
+
+TERM_SETTINGS = TermSettings()
