@@ -15,6 +15,7 @@ import pandas as pd
 
 from bayesnb.families.description import Description
 from bayesnb.families.namespace import VariableNamespace
+from bayesnb.families.shortcuts import Shortcuts
 from bayesnb.inputs.labels import Labels
 from bayesnb.inputs.table import Table
 from bayesnb.records import Record, same
@@ -41,7 +42,7 @@ class Variant(NamedTuple):
     statistics_of: "Family | None" = None
 
 
-class Family(Record, ABC):
+class Family(Record, Shortcuts, ABC):
     """A class-conditional distribution with its prior, vectorised over classes and columns.
 
     Subclass it as a frozen dataclass. The abstract methods are all that a new family needs;
@@ -55,7 +56,8 @@ class Family(Record, ABC):
     joint: ClassVar[bool] = False
     """Whether the block is one term."""
     input_kind: ClassVar[str] = "number"
-    """What a cell holds: `"number"`, `"category"`, `"text"`, or the `"count"` of a word."""
+    """What a cell holds: a `"number"`, `"category"`, `"text"` or `"date"`, or the `"count"` of a
+    word. It is `"any"` if each column may hold either numbers or levels."""
     reads: ClassVar[str] = "number"
     """An alias of `input_kind`, in which a count is a `"number"`."""
     keeps_sparse: ClassVar[bool] = False
@@ -74,6 +76,11 @@ class Family(Record, ABC):
     def mergeable(self) -> bool:
         """Whether statistics can be taken batch by batch."""
         return True
+
+    @property
+    def separable(self) -> bool:
+        """Whether each column's evidence depends on no other column of the block."""
+        return not self.joint
 
     @abstractmethod
     def statistics(self, cells: Table, y: Labels) -> Any:

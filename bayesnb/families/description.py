@@ -31,6 +31,10 @@ class Description(NamedTuple):
         From cells to a mask of those outside the support, which then give no evidence in any term.
     equal_classes : bool
         Whether the point classifier starts from equal classes, if this holds of all its blocks.
+    grid : callable, optional
+        From the block's cells and a column's position among them to a DataFrame of the values at
+        which to show its effect, if those are neither levels nor quantiles. It is indexed by their
+        names, and has the `cell` to set, the `part` of the effect that it shows, and its `rows`.
     """
 
     levels: Sequence[Sequence[Any]] | None = None
@@ -42,3 +46,4 @@ class Description(NamedTuple):
     frequencies: Any = None
     unsupported: Callable[[Table], np.ndarray] | None = None
     equal_classes: bool = False
+    grid: Callable[[Table, int], Any] | None = None

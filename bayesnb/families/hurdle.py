@@ -96,7 +96,7 @@ class Hurdle(ConjugateFamily):
 
     @property
     def _shift(self) -> int:
-        return int(getattr(self.family, "_takes_counts", False))
+        return int(self.family._takes_counts)
 
     def _split(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The data of the two parts. Infinity stands for a cell that is only known not to be 0."""

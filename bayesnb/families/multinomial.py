@@ -15,7 +15,7 @@ from bayesnb.families.conjugate import ConjugateFamily
 from bayesnb.families.description import Description
 from bayesnb.families.namespace import VariableNamespace
 from bayesnb.families.priors import require_positive
-from bayesnb.families.scoring import Scorer, shortcut
+from bayesnb.families.scoring import Scorer
 from bayesnb.families.shared import word_counts
 from bayesnb.families.shared.complement import (
     ComplementDirichlet,
@@ -25,6 +25,7 @@ from bayesnb.families.shared.complement import (
 from bayesnb.families.shared.dirichlet import StackedDirichlet, log_rising, log_spread
 from bayesnb.families.shared.discrete import choose
 from bayesnb.families.shared.moments import ratio
+from bayesnb.families.shortcuts import is_up_to_date
 from bayesnb.families.statistics import Statistics
 from bayesnb.inputs.labels import Labels
 from bayesnb.inputs.table import Table
@@ -93,9 +94,13 @@ class Multinomial(ConjugateFamily):
     def __post_init__(self) -> None:
         require_positive(self, alpha=self.alpha)
 
+    @property
+    def _judges_by_complement(self) -> bool:
+        return self.complement
+
     def statistics(self, cells: Table, y: Labels) -> WordCounts:
         require_room_for_words(len(y.classes), cells.width)
-        if shortcut(self, "statistics", "encode") and (loops := numba_loops_for(cells.stored)):
+        if is_up_to_date(self, "statistics", "encode") and (loops := numba_loops_for(cells.stored)):
             count = np.zeros((len(y.classes), cells.width))
             if loops.sum_counts(
                 *_arrays(cells.nonzeros()), readonly(y.codes), readonly(y.weights), count

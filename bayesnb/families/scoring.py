@@ -1,7 +1,6 @@
 """Evaluating a family's evidence, by a shortcut where one is known to give the same answer.
 
-A built-in family may have private shortcuts, such as a compiled loop. Each stands in for some
-public methods, and is passed over in a subclass that overrides any of those.
+The shortcuts are declared in `Shortcuts`, and this module is the one place that asks for them.
 """
 
 from collections.abc import Callable
@@ -12,30 +11,19 @@ import numpy as np
 
 from bayesnb.families.base import Family, Parameters
 from bayesnb.families.conjugate import ConjugateFamily
+from bayesnb.families.shortcuts import Scorer as Scorer
+from bayesnb.families.shortcuts import Shortcuts, is_up_to_date, shortcut
 from bayesnb.inputs.table import Table
 
 if TYPE_CHECKING:
     from bayesnb.families.shared.tokens import Tokens
 
-Scorer = Callable[[Table], np.ndarray]
-"""From cells to evidence summed over terms, up to a constant for each row: (rows, classes)."""
-
 _PIECE = 2**18  # numbers of evidence at a time, which stay in the cache
-
-
-def shortcut(family: Family, name: str, *replaced: str) -> Any:
-    """The method `name`, or `None` if there is none or a subclass overrides what it `replaced`."""
-    for base in type(family).__mro__:
-        if name in vars(base):
-            return getattr(family, name)
-        if not vars(base).keys().isdisjoint(replaced):
-            break
-    return None
 
 
 def likelihood_scorer(family: Family, stats: Any, params: Parameters, used: np.ndarray) -> Scorer:
     """The sum of `log_likelihood` over the `used` terms."""
-    if fast := shortcut(family, "_likelihood_scorer", "log_likelihood", "encode"):
+    if fast := shortcut(family, Shortcuts._likelihood_scorer):
         return fast(stats, params, used)
     classes = len(next(iter(params.values())))
     return partial(sum_terms, family, stats, partial(family.log_likelihood, params), used, classes)
@@ -45,7 +33,7 @@ def predictive_scorer(
     family: ConjugateFamily, stats: Any, posterior: Any, used: np.ndarray
 ) -> Scorer:
     """The sum of `log_predictive` over the `used` terms."""
-    if fast := shortcut(family, "_predictive_scorer", "log_predictive", "log_likelihood", "encode"):
+    if fast := shortcut(family, Shortcuts._predictive_scorer):
         return fast(stats, posterior, used)
     classes = len(next(iter(family.estimate(stats).values())))
     evidence = partial(family.log_predictive, posterior)
@@ -65,48 +53,45 @@ def sum_terms(
 
 
 def vocabulary_restriction(family: Family) -> Callable[[Any, Any], tuple[Any, Any, int]] | None:
-    """From a posterior and data to smaller ones with the same draws of the evidence, and the
-    size of such a draw."""
-    return shortcut(family, "_restrict_vocabulary", "draw", "log_likelihood")
+    """Return the family's way to draw only the words that some data holds, if it has one."""
+    return shortcut(family, Shortcuts._restrict_vocabulary)
 
 
 def evidence_errors(family: Family) -> Callable[[Any, Any, np.ndarray], np.ndarray] | None:
-    """From a posterior, data and standard normals of shape (pool, draws, classes) to approximate
-    departures of the evidence from `log_predictive`, of shape (rows, terms, draws, classes)."""
-    return shortcut(family, "_evidence_errors", "draw", "log_likelihood")
+    """Return the family's quick approximation to draws of its evidence, if it has one."""
+    return shortcut(family, Shortcuts._evidence_errors)
 
 
 def tokeniser(family: Family) -> Callable[[Any, Table], "Tokens"] | None:
-    """From statistics and cells to tokens, which give the data and the predictive evidence."""
-    plain = not getattr(family, "complement", False)
-    return shortcut(family, "_tokens", "encode", "log_predictive") if plain else None
+    """Return the family's way to turn cells into tokens, if those give its evidence."""
+    if family._judges_by_complement:
+        return None
+    return shortcut(family, Shortcuts._tokens)
 
 
 def counting_tokeniser(family: Family) -> Callable[[Table, Any], tuple[Any, "Tokens"]] | None:
-    """From cells and labels to their statistics and their tokens, in one pass."""
-    return shortcut(family, "_statistics_and_tokens", "statistics", "encode", "log_predictive")
+    """Return the family's way to take statistics and tokens in one pass, if it has one."""
+    return shortcut(family, Shortcuts._statistics_and_tokens)
 
 
 def soft_statistics(family: Family) -> Callable[[Any, Any, np.ndarray], Any] | None:
-    """From the statistics and the data of some rows, and a weight for each row in each class, to
-    their statistics under those weights."""
-    return shortcut(family, "_soft_statistics", "statistics", "encode")
+    """Return the family's way to count rows that belong partly to each class, if it has one."""
+    return shortcut(family, Shortcuts._soft_statistics)
 
 
 def shapley_values(family: Family) -> Callable[[Any, Any], Callable] | None:
-    """From the statistics of a joint family, and its parameters or posterior, to a function that
-    shares the evidence for some data among the columns, in shape (columns, classes, rows)."""
-    return shortcut(family, "_shapley", "log_likelihood", "log_predictive")
+    """Return a joint family's closed form for the shares of its columns, if it has one."""
+    return shortcut(family, Shortcuts._shapley)
 
 
 def token_sources(family: Family) -> Callable[[Any, str], dict[str, list[str]]] | None:
-    """From statistics and a text to the words that each of its tokens was taken from."""
-    return shortcut(family, "_token_sources", "encode")
+    """Return the family's way to trace tokens back to words, if it has one."""
+    return shortcut(family, Shortcuts._token_sources)
 
 
 def has_stale_predictive(family: Family) -> bool:
     """Whether a subclass has changed the likelihood, but not the closed form derived from it."""
-    return family.conjugate and not shortcut(family, "log_predictive", "log_likelihood")
+    return family.conjugate and not is_up_to_date(family, "log_predictive", "log_likelihood")
 
 
 def log_cell_widths(family: Family, stats: Any, cells: Table) -> np.ndarray:
@@ -116,5 +101,4 @@ def log_cell_widths(family: Family, stats: Any, cells: Table) -> np.ndarray:
     gaps = np.diff(np.sort(x, axis=0), axis=0)
     step = np.fmin.reduce(np.where(gaps > 0, gaps, np.inf), initial=np.inf)
     step[np.isinf(step)] = 1
-    own = getattr(family, "_log_cell_widths", None)
-    return np.where(np.isnan(x), 0, own(stats, x, step) if own else np.log(step))
+    return np.where(np.isnan(x), 0, family._log_cell_widths(stats, x, step))

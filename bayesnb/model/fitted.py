@@ -102,7 +102,7 @@ class Model(Record):
     def is_additive_in(self, position: int) -> bool:
         """Whether a column's evidence is the same whatever the other columns hold."""
         holders = (block for block in self.blocks if position in block.columns)
-        return all(len(block.terms) == len(block.columns) for block in holders)
+        return all(block.family.separable or len(block.columns) == 1 for block in holders)
 
     def logits(self, table: Table) -> np.ndarray:
         """Log probabilities up to a constant for each row, of shape (rows, classes)."""
