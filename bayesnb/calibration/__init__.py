@@ -5,7 +5,8 @@ The measures share these arguments.
 y : array-like of shape (rows,)
     What happened: labels of any one type.
 proba : array-like of shape (rows,) or (rows, classes)
-    What was forecast. A single column is the probability of the second of two labels.
+    What was forecast. A single column is the probability of the class in its name, or else of
+    `positive`, or else of the second of two labels.
 labels : array-like of shape (classes,), optional
     The label of each column. By default, columns are matched by their names, such as `yes` or
     `p_yes`. Columns without names are in the order of the sorted values of `y`.
@@ -14,13 +15,16 @@ sample_weight : array-like of shape (rows,), optional
     sampling weights, and each row is one observation in bands, intervals and p-values.
 log : bool
     Whether `proba` holds log probabilities. Give those where probabilities round to 0 or 1.
+positive : class, optional
+    The event, which is judged against all other classes. By default, the class that a single
+    column is named after, or else the second of two.
 
 Several take a `kind`, which says what is being forecast.
 
 ``"confidence"``
     That the most probable class is the true one.
 ``"positive"``
-    The second of two classes.
+    The event.
 ``"classwise"``
     Each class in turn, against the rest.
 """

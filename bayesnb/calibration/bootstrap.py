@@ -1,6 +1,7 @@
 """Uncertainty on scores and on their paired differences, by Rubin's Bayesian bootstrap."""
 
 from collections.abc import Callable, Mapping
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -32,6 +33,7 @@ def scores(
     ci_prob: float = 0.9,
     draws: int = 1000,
     random_state: int | np.random.Generator | None = 0,
+    positive: Any = None,
 ) -> pd.DataFrame:
     """Log loss, Brier score, accuracy, ECE and smooth ECE, each with a credible interval.
 
@@ -43,7 +45,7 @@ def scores(
         The true labels.
     proba : array-like of shape (rows,) or (rows, classes)
         The forecast probabilities.
-    labels, sample_weight
+    labels, sample_weight, positive
         See `bayesnb.calibration`.
     groups : array-like of shape (rows,), optional
         Rows of one group, such as a patient, are reweighted together.
@@ -74,7 +76,7 @@ def scores(
     >>> table.loc["accuracy"].round(1).tolist()
     [0.8, 0.7, 0.8]
     """
-    forecasts = check_forecasts(y, proba, labels, sample_weight)
+    forecasts = check_forecasts(y, proba, labels, sample_weight, positive=positive).of_event()
     blocks, shares = reweight(forecasts, groups, draws, random_state)
     return summarise(_score_draws(forecasts, blocks, shares, metrics), ci_prob)
 
@@ -91,6 +93,7 @@ def compare(
     ci_prob: float = 0.9,
     draws: int = 1000,
     random_state: int | np.random.Generator | None = 0,
+    positive: Any = None,
 ) -> pd.DataFrame:
     """The scores of `proba` less those of `reference`, forecasts of the same rows.
 
@@ -102,7 +105,7 @@ def compare(
         The true labels.
     proba, reference : array-like of shape (rows,) or (rows, classes)
         The two forecasts, with their classes in the same order.
-    labels, sample_weight, groups, metrics, ci_prob, draws, random_state
+    labels, sample_weight, groups, metrics, ci_prob, draws, random_state, positive
         As in `scores`.
 
     Returns
@@ -117,7 +120,8 @@ def compare(
     >>> table.loc["brier", ["estimate", "prob_lower"]].round(2).tolist()
     [-0.12, 1.0]
     """
-    first, second = (check_forecasts(y, p, labels, sample_weight) for p in (proba, reference))
+    first = check_forecasts(y, proba, labels, sample_weight, positive=positive).of_event()
+    second = check_forecasts(y, reference, labels, sample_weight, positive=positive).of_event()
     if set(first.labels.tolist()) == set(second.labels.tolist()):
         second = second.in_order(first.labels)
     blocks, shares = reweight(first, groups, draws, random_state)

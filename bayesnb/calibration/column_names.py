@@ -8,6 +8,7 @@ from bayesnb.inputs.spelling import level_key
 from bayesnb.spreadsheets import escape_formulas
 
 PLAIN_PREFIXES = ("", "p", "pr", "prob", "proba", "probability")
+_PLAIN_SUFFIX = re.compile(r"(?i)[ _.](p|prob|proba|probability|risk|score)$")
 _NEGATION = re.compile(r"(^|[_(\[:=])(not|non|no)_?$")
 
 
@@ -46,7 +47,10 @@ def label_after(prefix: str, name: str) -> str:
 
 def label_of_lone_column(name: str, labels: Sequence[Any]) -> Any:
     """Which of two labels a single column is the probability of, or `None` if it does not say."""
-    for prefix, columns in by_prefix([name], labels).items():
+    groups = by_prefix([name], labels)
+    if not groups and all(isinstance(label, str) for label in labels):
+        groups = by_prefix([_PLAIN_SUFFIX.sub("", name)], labels)
+    for prefix, columns in groups.items():
         (label,) = columns
         if isinstance(label, str) and _NEGATION.search(prefix):
             return labels[1 - labels.index(label)]

@@ -1,6 +1,6 @@
 """Reliability curves, and a test of whether they stray from the diagonal by more than chance."""
 
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import xarray as xr
@@ -34,6 +34,7 @@ def reliability(
     strategy: Strategy = "uniform",
     ci_prob: float = 0.9,
     random_state: int | np.random.Generator | None = 0,
+    positive: Any = None,
 ) -> xr.Dataset:
     """How often the forecast event happened, at each level of forecast.
 
@@ -43,7 +44,7 @@ def reliability(
         The true labels.
     proba : array-like of shape (rows,) or (rows, classes)
         The forecast probabilities.
-    labels, sample_weight, kind
+    labels, sample_weight, kind, positive
         See `bayesnb.calibration`. The default kind is "positive" for two classes, and
         "confidence" for more.
     method : {"binned", "isotonic"}
@@ -75,7 +76,7 @@ def reliability(
     (array([2., 0., 2.]), array([0.5, nan, 1. ]))
     """
     check_choice("method", method, ("binned", "isotonic"))
-    forecasts = check_forecasts(y, proba, labels, sample_weight)
+    forecasts = check_forecasts(y, proba, labels, sample_weight, positive=positive)
     quantiles, rng = tails(ci_prob), np.random.default_rng(random_state)
     curves = [
         _binned(event, bin_edges(event, bins, strategy), quantiles, rng)
@@ -87,6 +88,8 @@ def reliability(
     if kind == "classwise":
         curve = xr.concat(curves, "label", join="outer", fill_value={"count": 0})
         curve = curve.assign_coords(label=forecasts.labels)
+    elif kind != "confidence" and forecasts.has_event:
+        curve = curve.assign_attrs(positive=str(forecasts.labels[forecasts.position()]))
     return curve.assign_attrs(method=method, ci_prob=ci_prob)
 
 
@@ -142,6 +145,7 @@ def goodness_of_fit(
     kind: Kind | None = None,
     draws: int = 999,
     random_state: int | np.random.Generator | None = 0,
+    positive: Any = None,
 ) -> GoodnessOfFit:
     """Test the hypothesis that the forecasts are calibrated, given independent rows.
 
@@ -155,7 +159,7 @@ def goodness_of_fit(
         The true labels.
     proba : array-like of shape (rows,) or (rows, classes)
         The forecast probabilities.
-    labels, sample_weight, kind
+    labels, sample_weight, kind, positive
         As in `reliability`. The classwise test reports its worst class, Bonferroni-corrected.
     draws : int
         Simulations of each event. One event's p-value is never below ``1 / (draws + 1)``.
@@ -176,7 +180,7 @@ def goodness_of_fit(
     """
     rng = np.random.default_rng(random_state)
     tests = []
-    for event in check_forecasts(y, proba, labels, sample_weight).events(kind):
+    for event in check_forecasts(y, proba, labels, sample_weight, positive=positive).events(kind):
         cell = fine_cells(event)
         cells, simulated = Pools.of(event, cell), simulate_cells(event, cell, draws, rng)
         ratios = _log_likelihood_ratios(cells, np.vstack([cells.hits, simulated]))

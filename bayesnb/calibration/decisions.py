@@ -3,13 +3,18 @@
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
 
 from bayesnb.calibration.bootstrap import reweight, widening
-from bayesnb.calibration.forecasts import check_forecasts
+from bayesnb.calibration.forecasts import Event, check_forecasts
 from bayesnb.inputs.validation import tails
+
+# With room for rounding, a forecast of 1 - 0.7 is at a threshold of 0.3.
+_ROUNDING = 1 - 1e-12
+_ROUND_THRESHOLDS = np.array([0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.3, 0.5, 0.7, 0.9])
 
 
 def net_benefit(
@@ -24,6 +29,7 @@ def net_benefit(
     ci_prob: float = 0.9,
     draws: int = 1000,
     random_state: int | np.random.Generator | None = 0,
+    positive: Any = None,
 ) -> xr.Dataset:
     """The net benefit of treating each row whose forecast is at or above a threshold [1]_.
 
@@ -39,8 +45,8 @@ def net_benefit(
     thresholds : array-like of probabilities below 1, optional
         By default, every whole percent, and finer steps for an event that is rarer than 5%.
     label : class, optional
-        The event. By default, the second of two classes.
-    labels, sample_weight
+        The event, if it is not `positive`. It does not say which class a single column is of.
+    labels, sample_weight, positive
         See `bayesnb.calibration`.
     groups, ci_prob, draws, random_state
         As in `scores`.
@@ -61,15 +67,14 @@ def net_benefit(
     >>> curve["net_benefit"].item(), curve["treat_all"].item()
     (0.4375, 0.375)
     """
-    forecasts = check_forecasts(y, proba, labels, sample_weight)
+    forecasts = check_forecasts(y, proba, labels, sample_weight, positive=positive)
     k = forecasts.position(label)
     event = forecasts.event(k)
     prevalence = float(np.average(event.happened, weights=event.weights))
     at = _default_thresholds(prevalence) if thresholds is None else _checked(thresholds)
     blocks, shares = reweight(forecasts, groups, draws, random_state)
     distinct, place = np.unique(at, return_inverse=True)
-    # With room for rounding, a forecast of 1 - 0.7 is at a threshold of 0.3.
-    reached = np.searchsorted(distinct * (1 - 1e-12), event.proba, side="right")
+    reached = np.searchsorted(distinct * _ROUNDING, event.proba, side="right")
 
     def treated(which: NDArray) -> NDArray:
         shape = shares.shape[1], len(distinct) + 1
@@ -86,6 +91,42 @@ def net_benefit(
         {"threshold": at},
         {"label": str(forecasts.labels[k]), "prevalence": prevalence, "ci_prob": ci_prob},
     )
+
+
+def reaches(proba: NDArray, threshold: float) -> NDArray:
+    """Which forecasts are at or above a threshold."""
+    return proba >= threshold * _ROUNDING
+
+
+def threshold_table(event: Event) -> pd.DataFrame:
+    """What comes of flagging the rows at or above a few round thresholds that suit the event.
+
+    A share that has no rows behind it is NaN.
+    """
+
+    def share(part: NDArray, among: NDArray) -> float:
+        total = event.weights @ among
+        return float(event.weights @ (part & among) / total) if total else np.nan
+
+    every_row = np.ones(len(event.proba), bool)
+    happened = event.happened
+    lowest = min(share(happened, every_row) / 5, 0.1)
+    rows = []
+    for threshold in _ROUND_THRESHOLDS[lowest <= _ROUND_THRESHOLDS]:
+        flagged = reaches(event.proba, threshold)
+        rows.append(
+            {
+                "threshold": threshold,
+                "share flagged": share(flagged, every_row),
+                "sensitivity": share(flagged, happened),
+                "specificity": share(~flagged, ~happened),
+                "positive predictive value": share(happened, flagged),
+                "negative predictive value": share(~happened, ~flagged),
+            }
+        )
+        if not flagged.any():
+            break
+    return pd.DataFrame(rows)
 
 
 def _default_thresholds(prevalence: float) -> NDArray:

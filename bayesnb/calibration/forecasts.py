@@ -7,10 +7,12 @@ from typing import Any, Literal, NamedTuple, Self
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
-from scipy.special import log_softmax
+from scipy.special import log_softmax, logsumexp
 
-from bayesnb.calibration.column_names import labels_of_columns
+from bayesnb.calibration.column_names import label_of_lone_column, labels_of_columns
+from bayesnb.calibration.lone_column import against_the_rest, notify_if_of_the_other_class
 from bayesnb.inputs.labels import locate, plain_label, plain_labels
+from bayesnb.inputs.schema import listing
 from bayesnb.notices import notify
 
 Kind = Literal["confidence", "positive", "classwise"]
@@ -37,33 +39,45 @@ class Forecasts:
     labels: NDArray  # (classes,)
     kept: NDArray  # which of the given rows these are
     log_proba: NDArray | None = None  # if they were given, since `proba` may have rounded to 0
+    positive: Any = None  # the label of the event, if one was chosen
 
     @property
     def is_binary(self) -> bool:
         return len(self.labels) == 2
 
+    @property
+    def has_event(self) -> bool:
+        """Whether one class is the event, rather than each in turn."""
+        return self.is_binary or self.positive is not None
+
     def events(self, kind: Kind | None = None) -> Iterator[Event]:
         """Yield the events that `kind` names: by default, the positive class or the top one."""
         if kind is None:
-            kind = "positive" if self.is_binary else "confidence"
+            kind = "positive" if self.has_event else "confidence"
         check_choice("kind", kind, ("confidence", "positive", "classwise"))
         if kind == "confidence":
             yield Event(self.proba.max(axis=1), self.correct(), self.weights)
             return
-        if kind == "positive" and not self.is_binary:
+        if kind == "positive" and not self.has_event:
             raise ValueError(
                 f"kind='positive' needs two classes, and there are {len(self.labels)}; "
-                "use 'confidence' or 'classwise'"
+                "name the event with positive=, or use 'confidence' or 'classwise'"
             )
-        for k in [1] if kind == "positive" else range(len(self.labels)):
+        for k in [self.position()] if kind == "positive" else range(len(self.labels)):
             yield self.event(k)
 
     def rows(self, which: NDArray) -> Self:
         kept = np.zeros_like(self.kept)
         kept[np.flatnonzero(self.kept)[which]] = True
         logs = None if self.log_proba is None else self.log_proba[which]
-        codes, proba, weights = self.codes[which], self.proba[which], self.weights[which]
-        return type(self)(codes, proba, weights, self.labels, kept, logs)
+        return replace(
+            self,
+            codes=self.codes[which],
+            proba=self.proba[which],
+            weights=self.weights[which],
+            kept=kept,
+            log_proba=logs,
+        )
 
     def in_order(self, labels: NDArray) -> Self:
         """With the columns in the order of the same `labels`."""
@@ -72,16 +86,37 @@ class Forecasts:
         codes, proba = np.argsort(order)[self.codes], self.proba[:, order]
         return replace(self, codes=codes, proba=proba, labels=labels, log_proba=logs)
 
-    def position(self, label: Any) -> int:
-        """The column of a class: by default, the second of two."""
+    def position(self, label: Any = None) -> int:
+        """The column of a class: by default of the chosen event, or else the second of two."""
+        if label is None:
+            label = self.positive
         if label is not None:
             return int(locate(np.array([label], object), self.labels)[0])
         if not self.is_binary:
             raise ValueError(
-                f"there are {len(self.labels)} classes; choose one with label=, such as "
+                f"there are {len(self.labels)} classes; choose one with positive=, such as "
                 f"{self.labels.tolist()[0]!r}"
             )
         return 1
+
+    def of_event(self) -> Self:
+        """If an event was chosen among many classes, the forecasts of it against the rest."""
+        if self.is_binary or self.positive is None:
+            return self
+        column = self.position()
+        labels = np.array([f"not {self.positive}", str(self.positive)], object)
+        rest = np.delete(self.proba, column, axis=1).sum(axis=1)
+        logs = self.log_proba
+        if logs is not None:
+            logs = np.c_[logsumexp(np.delete(logs, column, axis=1), axis=1), logs[:, column]]
+        return replace(
+            self,
+            codes=np.where(self.codes == column, 1, 0),
+            proba=np.c_[rest, self.proba[:, column]],
+            labels=labels,
+            log_proba=logs,
+            positive=labels[1],
+        )
 
     def event(self, k: int) -> Event:
         return Event(self.proba[:, k], self.codes == k, self.weights)
@@ -129,17 +164,69 @@ def check_forecasts(
     labels: ArrayLike | None = None,
     sample_weight: ArrayLike | None = None,
     log: bool = False,
+    positive: Any = None,
 ) -> Forecasts:
+    """Check the arguments that the measures share, and match each column to its class."""
     logs = check_log_proba(proba) if log else None
     matrix = _check_proba(proba) if logs is None else np.exp(logs)
+    weights = check_weights(sample_weight, len(matrix))
     names = column_names(proba)
-    codes, found = code_outcomes(y, matrix.shape, labels, names)
-    weights = check_weights(sample_weight, len(codes))
-    forecasts = Forecasts(codes, matrix, weights, found, np.ones(len(codes), bool), logs)
-    if labels is None and names is not None and found.tolist() != names:
-        # The positive class does not depend on the order of columns that were matched by name.
-        forecasts = forecasts.in_order(found[pd.factorize(found, sort=True)[0].argsort()])
-    return forecasts if weights.all() else forecasts.rows(weights > 0)
+    keeps_order = labels is not None
+    is_lone = np.shape(proba)[1:] in ((), (1,))
+
+    # A lone column is of the class in its name, or else of the event, or else of the second class.
+    is_guessed = False
+    if is_lone:
+        codes, seen = factorize_labels(y)
+        known = seen if labels is None else plain_labels(labels)
+        named = _class_in_name(names, known) if labels is None else None
+        if positive is None:
+            positive = named
+        elif len(known) > 1:
+            positive = check_positive(positive, known)
+        if named is not None:
+            y, labels = against_the_rest(codes, seen, named)
+        elif positive is not None and labels is None:
+            y, labels = against_the_rest(codes, seen, positive)
+            positive = labels.tolist()[1]
+        elif positive is not None and known.tolist()[0] == positive:
+            labels = known[::-1]
+        is_guessed = labels is None
+
+    codes, column_labels = code_outcomes(y, matrix.shape, labels, names)
+    if positive is not None:
+        positive = check_positive(positive, column_labels)
+    every_row = np.ones(len(codes), bool)
+    forecasts = Forecasts(codes, matrix, weights, column_labels, every_row, logs, positive)
+    if not weights.all():
+        forecasts = forecasts.rows(weights > 0)
+    if is_guessed:
+        event = forecasts.event(1)
+        notify_if_of_the_other_class(event.proba, event.happened, column_labels.tolist())
+
+    is_matched = is_lone or names is not None
+    if is_matched and not keeps_order and column_labels.tolist() != names:
+        # The order of the classes does not depend on that of columns which were matched to them.
+        order = pd.factorize(column_labels, sort=True)[0].argsort()
+        forecasts = forecasts.in_order(column_labels[order])
+    return forecasts
+
+
+def check_positive(positive: Any, labels: NDArray) -> Any:
+    """The one of the `labels` that the user chose as the event."""
+    known = labels.tolist()
+    if np.ndim(positive) or plain_label(positive) not in known:
+        raise ValueError(
+            f"positive is {positive!r}, which is no class; choose from {listing(known)}"
+        )
+    return known[known.index(plain_label(positive))]
+
+
+def _class_in_name(names: list[Any] | None, labels: NDArray) -> Any:
+    """The one of two `labels` that a lone column is named after, or `None`."""
+    if names is None or len(labels) != 2 or not isinstance(names[0], str):
+        return None
+    return label_of_lone_column(names[0], labels.tolist())
 
 
 def column_names(proba: Any) -> list[Any] | None:

@@ -1,6 +1,6 @@
 """Numbers that say how far probabilities are from observed frequencies."""
 
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -24,6 +24,7 @@ def ece(
     kind: Kind = "confidence",
     bins: ArrayLike = 10,
     strategy: Strategy = "uniform",
+    positive: Any = None,
 ) -> float:
     """Expected calibration error: the mean distance of forecast from frequency, over bins.
 
@@ -35,7 +36,7 @@ def ece(
         The true labels.
     proba : array-like of shape (rows,) or (rows, classes)
         The forecast probabilities.
-    labels, sample_weight, kind
+    labels, sample_weight, kind, positive
         See `bayesnb.calibration`. The classwise error is the mean over classes.
     bins : int or array-like of shape (bins + 1,)
         The number of bins, or their edges from 0 to 1.
@@ -53,7 +54,9 @@ def ece(
     0.5
     """
     errors = []
-    for event in check_forecasts(y, proba, labels, sample_weight).events(kind):
+    for event in (
+        check_forecasts(y, proba, labels, sample_weight, positive=positive).of_event().events(kind)
+    ):
         pools = Pools.of(event, bin_index(event.proba, bin_edges(event, bins, strategy)))
         errors.append(np.abs(pools.hits - pools.expected).sum() / pools.count.sum())
     return float(np.mean(errors))
@@ -69,6 +72,7 @@ def ece_by_chance(
     bins: ArrayLike = 10,
     strategy: Strategy = "uniform",
     random_state: int | np.random.Generator | None = 0,
+    positive: Any = None,
 ) -> float:
     """The mean `ece` of these forecasts if they were perfectly calibrated, by simulation.
 
@@ -78,7 +82,7 @@ def ece_by_chance(
         The true labels.
     proba : array-like of shape (rows,) or (rows, classes)
         The forecast probabilities.
-    labels, sample_weight, kind, bins, strategy
+    labels, sample_weight, kind, bins, strategy, positive
         As in `ece`.
     random_state : int or Generator
         Seeds the simulated outcomes.
@@ -96,7 +100,9 @@ def ece_by_chance(
     0.14
     """
     rng = np.random.default_rng(random_state)
-    events = list(check_forecasts(y, proba, labels, sample_weight).events(kind))
+    events = list(
+        check_forecasts(y, proba, labels, sample_weight, positive=positive).of_event().events(kind)
+    )
     errors = []
     for event in events:
         edges = bin_edges(event, bins, strategy)
@@ -113,6 +119,7 @@ def smooth_ece(
     labels: ArrayLike | None = None,
     sample_weight: ArrayLike | None = None,
     kind: Kind = "confidence",
+    positive: Any = None,
 ) -> float:
     """Calibration error without bins: the smooth ECE [1]_.
 
@@ -125,7 +132,7 @@ def smooth_ece(
         The true labels.
     proba : array-like of shape (rows,) or (rows, classes)
         The forecast probabilities.
-    labels, sample_weight, kind
+    labels, sample_weight, kind, positive
         As in `ece`.
 
     Returns
@@ -143,7 +150,9 @@ def smooth_ece(
     >>> round(smooth_ece([1, 1, 1, 0], [0.95, 0.95, 0.95, 0.95]), 3)
     0.2
     """
-    events = check_forecasts(y, proba, labels, sample_weight).events(kind)
+    events = (
+        check_forecasts(y, proba, labels, sample_weight, positive=positive).of_event().events(kind)
+    )
     return float(np.mean([self_consistent_bandwidth(event) for event in events]))
 
 
@@ -174,6 +183,7 @@ def slope_intercept(
     labels: ArrayLike | None = None,
     sample_weight: ArrayLike | None = None,
     log: bool = False,
+    positive: Any = None,
 ) -> CalibrationLine:
     """Calibration slope and intercept: a regression of the outcome on the forecast log-odds [1]_.
 
@@ -183,7 +193,7 @@ def slope_intercept(
         The true labels.
     proba : array-like of shape (rows,) or (rows, classes)
         The forecast probabilities.
-    labels, sample_weight, log
+    labels, sample_weight, log, positive
         See `bayesnb.calibration`.
 
     Returns
@@ -204,12 +214,14 @@ def slope_intercept(
     >>> round(line.slope, 3)
     0.5
     """
-    forecasts = check_forecasts(y, proba, labels, sample_weight, log)
+    forecasts = check_forecasts(y, proba, labels, sample_weight, log, positive).of_event()
     scores, clipped = forecasts.log_scores()
     notify_of_clipping(clipped, len(scores))
     slope, intercept = fit_line(scores, forecasts.targets())
-    contrast = float(intercept[1] - intercept[0]) if forecasts.is_binary else intercept
-    return CalibrationLine(float(slope), contrast)
+    if not forecasts.is_binary:
+        return CalibrationLine(float(slope), intercept)
+    event = forecasts.position()
+    return CalibrationLine(float(slope), float(intercept[event] - intercept[1 - event]))
 
 
 def notify_of_clipping(clipped: int, rows: int) -> None:
@@ -236,6 +248,7 @@ def decompose(
     labels: ArrayLike | None = None,
     sample_weight: ArrayLike | None = None,
     score: Literal["brier", "log"] = "brier",
+    positive: Any = None,
 ) -> Decomposition:
     """Split a score by isotonic regression: the CORP decomposition [1]_.
 
@@ -245,7 +258,7 @@ def decompose(
         The true labels.
     proba : array-like of shape (rows,) or (rows, classes)
         The forecast probabilities.
-    labels, sample_weight
+    labels, sample_weight, positive
         See `bayesnb.calibration`.
     score : {"brier", "log"}
         As scikit-learn's `brier_score_loss` and `log_loss` compute them.
@@ -277,9 +290,10 @@ def decompose(
     >>> [round(part, 3) for part in decompose([0, 1, 0, 1], [0.1, 0.4, 0.6, 0.9])]
     [0.185, 0.06, 0.125, 0.25]
     """
-    forecasts = check_forecasts(y, proba, labels, sample_weight)
+    forecasts = check_forecasts(y, proba, labels, sample_weight, positive=positive).of_event()
     columns = []
-    for event in forecasts.events("positive" if forecasts.is_binary else "classwise"):
+    for column in [1] if forecasts.is_binary else range(len(forecasts.labels)):
+        event = forecasts.event(column)
         index = np.unique(event.proba, return_inverse=True)[1]
         pools = Pools.of(event, index)
         columns.append(pools.isotonic(pools.hits)[index])

@@ -33,10 +33,12 @@ def validate(
     ci_prob: float = 0.9,
     draws: int = 1000,
     random_state: int | np.random.Generator | None = 0,
+    positive: Any = None,
 ) -> pd.DataFrame:
     """Discrimination, calibration and overall scores, each with a credible interval.
 
-    The event is the second of two classes. With more, each class is judged against the rest.
+    The event is `positive`, or else the second of two classes. With more classes and no
+    `positive`, each is judged against the rest.
 
     Parameters
     ----------
@@ -44,7 +46,7 @@ def validate(
         The true labels.
     proba : array-like of shape (rows,) or (rows, classes)
         The forecast probabilities.
-    labels, sample_weight, log
+    labels, sample_weight, log, positive
         See `bayesnb.calibration`.
     by : array-like of shape (rows,), optional
         Each row's subgroup, such as its site. Each subgroup is validated by itself.
@@ -55,7 +57,8 @@ def validate(
     -------
     DataFrame with the columns ``estimate``, ``lower`` and ``upper``
         Indexed by ``subgroup`` with `by`, by ``label`` with more than two classes, and by these
-        scores. One that the rows cannot give, such as the AUC without an event, is NaN.
+        scores. One that the rows cannot give, such as the AUC without an event, is NaN. The name
+        of the columns says which class is the event.
 
         ``auc``
             The probability that an event has a higher forecast than a non-event.
@@ -74,7 +77,7 @@ def validate(
     >>> table["estimate"].round(2).loc[["auc", "observed_expected"]].tolist()
     [0.78, 2.0]
     """
-    forecasts = check_forecasts(y, proba, labels, sample_weight, log)
+    forecasts = check_forecasts(y, proba, labels, sample_weight, log, positive)
     notify_of_clipping(forecasts.log_scores()[1], len(forecasts.codes))
     parts = {None: forecasts} if by is None else dict(subgroups(forecasts, by))
     if few := [name for name, part in parts.items() if _fewest_events(part) < _FEW_EVENTS]:
@@ -114,6 +117,7 @@ def subgroups(forecasts: Forecasts, by: Any) -> Iterator[tuple[Any, Forecasts]]:
 
 
 def _fewest_events(forecasts: Forecasts) -> float:
+    forecasts = forecasts.of_event()
     counts = forecasts.weights if are_counts(forecasts.weights) else None
     return float(np.bincount(forecasts.codes, counts, len(forecasts.labels)).min())
 
@@ -132,14 +136,15 @@ def validation_table(
     unit = 1.0 if are_counts(forecasts.weights) else forecasts.weights.mean()
     half = unit * np.r_[0, rng.standard_gamma(0.5, draws)]
     odds, tables = log_odds(forecasts.log_scores()[0]), []
-    for k in [1] if forecasts.is_binary else range(len(forecasts.labels)):
+    for k in [forecasts.position()] if forecasts.has_event else range(len(forecasts.labels)):
         event = forecasts.event(k)
         found = _draws(event, odds[:, k], bootstrap, half)
         rows = {name: _interval(name, values, factor, ci_prob) for name, values in found.items()}
         table = pd.DataFrame.from_dict(rows, "index", columns=["estimate", "lower", "upper"])
         tables.append(table.rename_axis("score"))
-    if forecasts.is_binary:
-        return tables[0]
+    if forecasts.has_event:
+        label = forecasts.labels.tolist()[forecasts.position()]
+        return tables[0].rename_axis(columns=f"event: {label}")
     return pd.concat(tables, keys=pd.Index(forecasts.labels, name="label"))
 
 

@@ -19,6 +19,7 @@ def abstention(
     labels: ArrayLike | None = None,
     sample_weight: ArrayLike | None = None,
     ax: Axes | None = None,
+    positive: Any = None,
     **line: Any,
 ) -> Axes:
     """Draw accuracy against the share of rows abstained on, least confident first.
@@ -31,7 +32,7 @@ def abstention(
         The true labels.
     proba : array-like of shape (rows,) or (rows, classes)
         The forecast probabilities.
-    labels, sample_weight
+    labels, sample_weight, positive
         See `bayesnb.calibration`.
     ax : Axes, optional
         Where to draw. By default, a new figure.
@@ -47,7 +48,8 @@ def abstention(
     >>> abstention([0, 1, 0, 1], [0.1, 0.45, 0.2, 0.9]).lines[0].get_ydata()[[0, -1]]
     array([0.75, 1.  ])
     """
-    (event,) = check_forecasts(y, proba, labels, sample_weight).events("confidence")
+    forecasts = check_forecasts(y, proba, labels, sample_weight, positive=positive)
+    (event,) = forecasts.of_event().events("confidence")
     # Rows of equal confidence are abstained on at random, so they count at their mean.
     rank = np.unique(-event.proba, return_inverse=True)[1]
     answered = np.r_[0, np.bincount(rank, event.weights).cumsum()]
@@ -88,7 +90,7 @@ def decision_curve(
     ax : Axes, optional
         Where to draw. By default, a new figure.
     **options
-        Passed to `bayesnb.calibration.net_benefit`, such as `label` and `groups`.
+        Passed to `bayesnb.calibration.net_benefit`, such as `positive` and `groups`.
 
     Returns
     -------
@@ -105,7 +107,11 @@ def decision_curve(
         calibration.net_benefit(y, each, thresholds=thresholds, **options).sortby("threshold")
         for each in models.values()
     ]
-    first, ax = curves[0], axes(ax, (6.4, 4))
+    events = list(dict.fromkeys(curve.attrs["label"] for curve in curves))
+    if len(events) > 1:
+        raise ValueError(f"the models' columns are named after {events}; choose one with positive=")
+    first = curves[0]
+    ax = axes(ax, (6.4, 4))
     at, top = first["threshold"].values, first.prevalence or 0.01
     for name, curve, colour in zip(models, curves, colours(len(curves)), strict=True):
         ax.plot(at, curve["net_benefit"], color=colour, linewidth=2, label=printable(name))

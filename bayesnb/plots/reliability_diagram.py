@@ -32,6 +32,7 @@ def reliability(
     label: Any = None,
     scale: Literal["linear", "zoom", "logit"] = "linear",
     name: str = "observed",
+    positive: Any = None,
     **options: Any,
 ) -> Axes:
     """Draw a reliability diagram, with its consistency band and a histogram of the forecasts.
@@ -44,7 +45,7 @@ def reliability(
         The true labels.
     proba : array-like of shape (rows,) or (rows, classes)
         The forecast probabilities.
-    labels, sample_weight
+    labels, sample_weight, positive
         See `bayesnb.calibration`.
     kind : {"positive", "confidence"}, optional
         By default, "positive" for two classes and "confidence" for more.
@@ -73,8 +74,8 @@ def reliability(
     >>> reliability([0, 0, 1, 1], [0.1, 0.6, 0.4, 0.9]).get_title()
     'Forecast against outcome'
     """
-    forecasts = check_forecasts(y, proba, labels, sample_weight)
-    kind = kind or ("positive" if forecasts.is_binary or label is not None else "confidence")
+    forecasts = check_forecasts(y, proba, labels, sample_weight, positive=positive)
+    kind = kind or ("positive" if forecasts.has_event or label is not None else "confidence")
     check_choice("kind", kind, ("confidence", "positive"))
     check_choice("scale", scale, ("linear", "zoom", "logit"))
     if kind == "positive":
@@ -86,7 +87,12 @@ def reliability(
         xlabel, ylabel = "Confidence in the predicted class", "Share of predictions that were right"
     options = ({} if scale == "linear" else {"strategy": "quantile"}) | options
     curve = calibration.reliability(
-        event.happened, event.proba, sample_weight=event.weights, method=method, **options
+        event.happened,
+        event.proba,
+        labels=[False, True],
+        sample_weight=event.weights,
+        method=method,
+        **options,
     ).dropna("bin")
 
     ax = axes(ax, (4.6, 4.8))

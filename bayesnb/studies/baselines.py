@@ -1,4 +1,4 @@
-"""The two models that a study sets beside the package's own, each tuned on inner folds."""
+"""The models that a study sets beside the package's own, each tuned on inner folds."""
 
 import warnings
 from collections.abc import Callable
@@ -7,6 +7,8 @@ from typing import Any, Self
 import numpy as np
 from scipy import sparse
 from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.decomposition import TruncatedSVD
+from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.feature_extraction.text import TfidfTransformer
 from sklearn.linear_model import LogisticRegression
@@ -21,6 +23,11 @@ from bayesnb.inputs.table import SparseTable, Table, as_table
 from bayesnb.model.specification import BlockSpec, Features, Specification
 
 _PENALTIES = 4.0 ** np.arange(5, -6, -1)
+_MAX_TREES = 1000
+_PATIENCE = 15  # rounds of boosting without a gain
+_MAX_DENSE_COLUMNS = 100  # that boosting is given for a block of words or of many levels
+# A third of many rows is enough to tune on.
+_MANY_ROWS = 3000
 
 
 class Reference(ClassifierMixin, BaseEstimator):
@@ -69,8 +76,7 @@ class Logistic(Reference):
             for group in Specification.resolve(self.features, table).groups
         ]
         design = self._encode(table)
-        # A third of many rows is enough to tell the penalties apart.
-        penalty = _best_penalty(design, labels, folds[: 1 if len(table) > 3000 else None])
+        penalty = _best_penalty(design, labels, folds[: 1 if len(table) > _MANY_ROWS else None])
         self.regression_ = _regress(LogisticRegression(), penalty, design, labels)
         return self
 
@@ -83,6 +89,82 @@ class Logistic(Reference):
         if any(map(sparse.issparse, parts)):
             return sparse.hstack([sparse.csr_array(part) for part in parts], format="csr")
         return np.hstack(parts)
+
+
+class Boosting(Reference):
+    """Gradient-boosted trees, of which there are as many as predict inner folds best.
+
+    Numbers go in as they are, with their gaps. Other columns are coded as for `Logistic`, and a
+    wide block of them, such as words, is reduced to its leading singular vectors.
+    """
+
+    def __init__(self, features: Features = None, random_state: int | None = None) -> None:
+        self.features = features
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+        table = as_table(X)
+        labels, folds = self._split(y, sample_weight, groups, 3)
+        self.encoders_ = [
+            (block.columns, self._dense_encoder(block, table.columns(block.columns), labels))
+            for block in Specification.resolve(self.features, table).groups
+        ]
+        design = self._encode(table)
+        weights = labels.weights / labels.weights.mean()
+        rounds = []
+        for train, test in folds[: 1 if len(table) > _MANY_ROWS else None]:
+            trees = self._trees(len(train), _MAX_TREES, early_stopping=True)
+            columns = _filled_columns(design[train])
+            trees.fit(
+                design[train][:, columns],
+                labels.codes[train],
+                weights[train],
+                X_val=design[test][:, columns],
+                y_val=labels.codes[test],
+                sample_weight_val=weights[test],
+            )
+            rounds.append(np.argmax(trees.validation_score_))
+        self.columns_ = _filled_columns(design)
+        self.trees_ = self._trees(len(table), max(round(np.mean(rounds or [1])), 1))
+        self.trees_.fit(design[:, self.columns_], labels.codes, weights)
+        return self
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        return self.trees_.predict_proba(self._encode(as_table(X))[:, self.columns_])
+
+    def _trees(self, rows: int, rounds: int, early_stopping: bool = False) -> Any:
+        return HistGradientBoostingClassifier(
+            max_iter=rounds,
+            min_samples_leaf=int(np.clip(rows // 10, 2, 20)),
+            l2_regularization=1.0,
+            early_stopping=early_stopping,
+            n_iter_no_change=_PATIENCE,
+            random_state=self.random_state,
+        )
+
+    def _encode(self, table: Table) -> np.ndarray:
+        parts = [encode(table.columns(columns)) for columns, encode in self.encoders_]
+        return np.hstack([np.zeros((len(table), 1)), *parts])
+
+    def _dense_encoder(
+        self, block: BlockSpec, cells: Table, labels: Labels
+    ) -> Callable[[Table], np.ndarray]:
+        if block.family.input_kind == "number" and not isinstance(cells, SparseTable):
+            return lambda new: new.floats()
+        encode = _encoder(block, cells, labels)
+        coded = encode(cells)
+        if not sparse.issparse(coded):
+            return encode
+        if coded.shape[1] <= _MAX_DENSE_COLUMNS * (1 if block.holds_documents else cells.width):
+            return lambda new: encode(new).toarray()
+        reduction = TruncatedSVD(_MAX_DENSE_COLUMNS, random_state=self.random_state)
+        reduction.set_output(transform="default").fit(coded)
+        return lambda new: reduction.transform(encode(new))
+
+
+def _filled_columns(design: np.ndarray) -> np.ndarray:
+    """Which columns have any value. scikit-learn cannot bin one that has none."""
+    return ~np.isnan(design).all(axis=0)
 
 
 def _encoder(group: BlockSpec, cells: Table, labels: Labels) -> Callable[[Table], Any]:
@@ -105,12 +187,12 @@ def _encoder(group: BlockSpec, cells: Table, labels: Labels) -> Callable[[Table]
         tfidf = TfidfTransformer().fit(counts)
         return lambda new: tfidf.transform(family.encode(words, new).log1p())
     if isinstance(cells, SparseTable):
-        scaler = MaxAbsScaler().fit(_zero_filled(cells))
+        scaler = MaxAbsScaler().set_output(transform="default").fit(_zero_filled(cells))
         return lambda new: scaler.transform(_zero_filled(new))
 
     values = cells.floats()
     known, incomplete = ~np.isnan(values).all(axis=0), np.isnan(values).any(axis=0)
-    standard = StandardScaler().fit(np.where(known, values, 0))
+    standard = StandardScaler().set_output(transform="default").fit(np.where(known, values, 0))
 
     def standardised(new: Table) -> np.ndarray:
         scaled = standard.transform(new.floats())

@@ -15,22 +15,25 @@ from rich.progress import Progress
 
 from bayesnb.calibration.bootstrap import Metrics
 from bayesnb.calibration.cross_fitting import Fold
-from bayesnb.calibration.forecasts import Forecasts, check_forecasts, check_weights
+from bayesnb.calibration.forecasts import Forecasts, check_forecasts, check_positive, check_weights
 from bayesnb.calibration.validation import code_subgroups
 from bayesnb.inputs.labels import Labels, as_vector
 from bayesnb.inputs.schema import suggest
-from bayesnb.inputs.table import as_table
+from bayesnb.inputs.table import Table, as_table
 from bayesnb.inputs.validation import seed_from
 from bayesnb.model.spec_file import read_spec
 from bayesnb.progress import showing_progress
-from bayesnb.studies.folds import make_folds, units_of_copies
+from bayesnb.studies.folds import check_folds, make_folds, units_of_copies
+from bayesnb.studies.gaps import notify_of_telling_gaps
 from bayesnb.studies.models import (
     Subject,
     choose_models,
     columns_read,
     settle_features,
     warning_once,
+    without_time,
 )
+from bayesnb.studies.periods import cut_into_periods, forward_folds
 from bayesnb.studies.results import Study, check_metrics
 
 
@@ -46,6 +49,8 @@ def study(
     sample_weight: ArrayLike | None = None,
     by: Any = None,
     metrics: Metrics | None = None,
+    time: Any = None,
+    positive: Any = None,
 ) -> Study:
     """Cross-validate classifiers on the same folds, and judge their probabilities.
 
@@ -54,12 +59,13 @@ def study(
     X : array, sparse matrix, or pandas or polars table of shape (rows, columns)
     y : array-like of shape (rows,)
     models : sequence, or mapping from name, optional
-        scikit-learn classifiers with `predict_proba`, or these names. By default, all five:
+        scikit-learn classifiers with `predict_proba`, or these names. By default, the first five:
 
         - "point", "posterior" and "calibrated": the three classifiers of this package;
         - "recalibrated": the point classifier, followed by a `DirichletScaling` that is fitted
           by cross-validation inside each training fold;
-        - "logistic": logistic regression, with its penalty chosen in the same way.
+        - "logistic": logistic regression, with its penalty chosen in the same way;
+        - "boosting": gradient-boosted trees, with their number chosen in the same way.
     cv : int, splitter, or list of (train, test) rows
         A number gives that many shuffled, stratified folds.
     groups : array-like of shape (rows,), optional
@@ -76,6 +82,12 @@ def study(
         Each row's subgroup, such as its site. Each subgroup is also validated by itself.
     metrics : mapping from name to function, optional
         More scores, as in `bayesnb.calibration.scores`.
+    time : array-like of shape (rows,), or the name of a column of `X`, optional
+        Each row's date, or a number that grows with time. The rows are cut into `cv` + 1 periods,
+        and each period after the first is predicted from the earlier ones. This package's models
+        learn from such a column only if `features` gives it a family.
+    positive : class, optional
+        The event of every measure, figure and sentence.
 
     Returns
     -------
@@ -95,30 +107,48 @@ def study(
     labels = Labels.of(as_vector(y, len(table)), None, table.index)
     if len(labels.classes) < 2:
         raise ValueError(f"y has only one class, {labels.classes.tolist()[0]!r}; give two or more")
-    units = groups = None if groups is None else _code_groups(groups, len(table))
+    if positive is not None:
+        positive = check_positive(positive, labels.classes)
+    groups = None if groups is None else _code_groups(groups, len(table))
     weights = None if sample_weight is None else check_weights(sample_weight, len(table))
-    if isinstance(by, str):
-        if by not in table.names:
-            raise ValueError(f"by: there is no column {by!r}; {suggest(by, table.names)}")
-        by = table.as_frame().cells[by]
-    subgroups = None if by is None else code_subgroups(by, len(table))
+    subgroups = None if by is None else code_subgroups(_values("by", by, table), len(table))
     metrics = check_metrics(metrics)
     keywords = (spec or {}) if spec is None or isinstance(spec, Mapping) else read_spec(spec)
     seed = random_state if isinstance(random_state, int | np.integer) else seed_from(random_state)
     chosen = choose_models(models, keywords, int(seed))
 
     with warning_once():
+        periods = None
+        if time is not None:
+            periods = cut_into_periods(_values("time", time, table), len(table), cv)
+        if isinstance(time, str):
+            table = without_time(table, time, chosen)
         settled = {name: settle_features(model, table) for name, model in chosen.items()}
+        specification = columns_read(settled, table)
+        notify_of_telling_gaps(table, labels, specification, settled)
         own_folds = isinstance(cv, int | np.integer)
-        if groups is None:
-            units = units_of_copies(table, columns_read(settled, table), own_folds)
+        units = units_of_copies(table, specification, own_folds) if groups is None else groups
+        if periods is None:
+            folds = make_folds(cv, X, labels, units if own_folds else groups, seed)
+        else:
+            folds = forward_folds(periods, labels.codes, units)
+        check_folds(folds, labels)
         subject = Subject(X, table, labels, groups, units, settled, weights)
-        folds = make_folds(cv, X, labels, units if own_folds else groups, seed)
         forecasts = _cross_validate(subject, folds)
     rows = np.concatenate([test for _, test in folds])
     fold = np.repeat(np.arange(len(folds)), [len(test) for _, test in folds])
     by_row = {"y": subject.y, "group": units, "weight": weights}
-    return Study(_dataset(forecasts, rows, by_row, subgroups, fold), subject, metrics)
+    parts = {"subgroup": subgroups, "period": periods}
+    return Study(_dataset(forecasts, rows, by_row, parts, positive, fold), subject, metrics)
+
+
+def _values(argument: str, given: Any, table: Table) -> Any:
+    """The column of the `table` that is named, or else the values that were given."""
+    if not isinstance(given, str):
+        return given
+    if given not in table.names:
+        raise ValueError(f"{argument}: there is no column {given!r}; {suggest(given, table.names)}")
+    return table.column(list(table.names).index(given))
 
 
 def evaluate(
@@ -131,6 +161,7 @@ def evaluate(
     by: Any = None,
     metrics: Metrics | None = None,
     log: bool = False,
+    positive: Any = None,
 ) -> Study:
     """Give the analysis and report of `study` to probabilities from anywhere.
 
@@ -147,6 +178,9 @@ def evaluate(
         Rows of one group count as one unit in the intervals and the verdict.
     log : bool
         Whether `proba` holds log probabilities.
+    positive : class, optional
+        The event of every measure, figure and sentence. A single column is its probability, unless
+        it is named after the other class.
 
     Returns
     -------
@@ -161,7 +195,10 @@ def evaluate(
     given = proba if isinstance(proba, Mapping) else {"model": proba}
     if not given:
         raise ValueError("proba is empty; give at least one model's probabilities")
-    checked = {str(name): check_forecasts(y, p, labels, None, log) for name, p in given.items()}
+    checked = {
+        str(name): check_forecasts(y, each, labels, None, log, positive)
+        for name, each in given.items()
+    }
     first = next(iter(checked.values()))
     for name, forecasts in checked.items():
         if set(forecasts.labels.tolist()) != set(first.labels.tolist()):
@@ -176,10 +213,12 @@ def evaluate(
         "weight": None if sample_weight is None else check_weights(sample_weight, rows),
     }
     aligned = {name: [forecasts.in_order(first.labels)] for name, forecasts in checked.items()}
-    subgroups = None if by is None else code_subgroups(by, rows)
-    return Study(
-        _dataset(aligned, np.arange(rows), by_row, subgroups), None, check_metrics(metrics)
-    )
+    parts = {"subgroup": None if by is None else code_subgroups(by, rows)}
+    # Without `positive`, columns that are named after one class make it the event.
+    events = {forecasts.positive for forecasts in checked.values()} - {None}
+    event = events.pop() if len(events) == 1 else None
+    predictions = _dataset(aligned, np.arange(rows), by_row, parts, event)
+    return Study(predictions, None, check_metrics(metrics))
 
 
 def _code_groups(groups: ArrayLike, rows: int) -> np.ndarray:
@@ -219,10 +258,14 @@ def _dataset(
     forecasts: dict[str, list[Forecasts]],
     rows: np.ndarray,
     by_row: dict[str, Any],
-    subgroups: tuple[np.ndarray, list[Any]] | None,
+    parts: Mapping[str, tuple[np.ndarray, list[Any]] | None],
+    positive: Any,
     fold: np.ndarray | None = None,
 ) -> xr.Dataset:
-    """Each model's `forecasts` are of these `rows`. Those of zero weight are dropped."""
+    """Each model's `forecasts` are of these `rows`. Those of zero weight are dropped.
+
+    `parts` has each row's code, and the names that the codes index, for subgroups and periods.
+    """
     first = next(iter(forecasts.values()))[0]
     data = xr.Dataset(coords={"model": list(forecasts), "obs": rows, "label": first.labels})
     for name in ["proba"] if first.log_proba is None else ["proba", "log_proba"]:
@@ -231,10 +274,13 @@ def _dataset(
     data.update({name: ("obs", v[rows]) for name, v in by_row.items() if v is not None})
     if fold is not None:
         data["fold"] = "obs", fold
-    if subgroups is not None:
-        codes, names = subgroups
-        data["subgroup"] = "obs", np.array(names, object)[codes[rows]]
-        data["subgroup"].attrs["order"] = names
+    for variable, coded in parts.items():
+        if coded is not None:
+            codes, names = coded
+            data[variable] = "obs", np.array(names, object)[codes[rows]]
+            data[variable].attrs["order"] = names
+    if positive is not None:
+        data.attrs["positive"] = positive
     if "weight" in data:
         data = data.isel(obs=data["weight"].values > 0)
     return data.sortby("obs").assign_attrs(rows=len(np.unique(data["obs"])))

@@ -40,29 +40,57 @@ class Section:
     leads: bool = False
 
 
-def sections(subject: Subject) -> list[Section]:
-    """Nothing, unless one of the study's models is this package's."""
-    ours = [model for model in subject.models.values() if isinstance(model, Classifier)]
+def sections(subject: Subject, event: Any) -> list[Section]:
+    """The sections on this package's classifiers, of which there are none if the study has none."""
+    ours = {name: model for name, model in subject.models.items() if isinstance(model, Classifier)}
     if not ours:
         return []
-    posterior = next((model for model in ours if isinstance(model, BayesianNaiveBayes)), None)
-    calibrated = next((model for model in ours if isinstance(model, CalibratedNaiveBayes)), None)
+    posterior = _first_of_kind(ours, BayesianNaiveBayes)
+    calibrated = _first_of_kind(ours, CalibratedNaiveBayes)
+    plain_name = posterior or _first_of_kind(ours, NaiveBayes)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", Notice)  # the folds have given them
-        plain = subject.fitted(posterior or NaiveBayes(ours[0].features), subject.table)
+        if plain_name:
+            plain = subject.fitted(ours[plain_name], subject.table)
+            about_plain = f"the model “{plain_name}”"
+        else:
+            name, model = next(iter(ours.items()))
+            plain = subject.fitted(_uncalibrated(model), subject.table)
+            about_plain = f"plain Naive Bayes with the families of “{name}”"
         columns = design(subject.table, subject.y, plain.features, 500)
-        weighted = calibrated and subject.fitted(calibrated, subject.table)
-        found = [
-            _columns(weighted or plain, subject),
-            _dependence(columns),
-            _shapes(plain, subject),
-            posterior and _parameters(plain, subject, columns),
-            weighted and _weights(weighted.weights_),
+        on_plain = [_dependence(columns), _shapes(plain, subject)]
+        if posterior:
+            on_plain.append(_parameters(plain, subject, columns))
+        if not calibrated:
+            return _about(about_plain, [_columns(plain, subject, event), *on_plain])
+
+        weighted = subject.fitted(ours[calibrated], subject.table)
+        about_weighted = f"the model “{calibrated}”"
+        contrast = f" It is not about “{calibrated}”, which learns to correct for such faults."
+        return [
+            *_about(about_weighted, [_columns(weighted, subject, event)]),
+            *_about(about_plain, on_plain[:2], contrast),
+            *_about(about_plain, on_plain[2:]),
+            *_about(about_weighted, [_weights(weighted.weights_)]),
         ]
-    return [section for section in found if section]
 
 
-def _columns(model: Any, subject: Subject) -> Section:
+def _first_of_kind(models: dict[str, Any], kind: type) -> str | None:
+    return next((name for name, model in models.items() if isinstance(model, kind)), None)
+
+
+def _uncalibrated(model: Any) -> Any:
+    """A classifier with the families of `model`: a point estimate, if they all have one."""
+    return NaiveBayes(model.features)
+
+
+def _about(model: str, sections: list[Section | None], remark: str = "") -> list[Section]:
+    """The `sections` that have something to say, each opening with the `model` that it is about."""
+    opening = f"This section is about {model}, fitted to all rows.{remark}"
+    return [replace(each, paragraphs=[opening, *each.paragraphs]) for each in sections if each]
+
+
+def _columns(model: Any, subject: Subject, event: Any) -> Section:
     rows = np.unique(np.linspace(0, len(subject.table) - 1, _EFFECT_ROWS).astype(int))
     table = subject.table.rows(rows)
     ranked = model.importance(table)
@@ -72,9 +100,9 @@ def _columns(model: Any, subject: Subject) -> Section:
         if block.reads_values and not block.holds_documents
         for name in block.names
     }
-    panels, most = [], _PANELS * (2 if len(model.classes_) <= 3 else 1)
+    panels, most = [], _PANELS * (2 if len(model.classes_) <= 3 or event is not None else 1)
     for name in [name for name in ranked.index[ranked > 0] if name in drawable][:most]:
-        draw = partial(plots.effect, model, table, name)
+        draw = partial(plots.effect, model, table, name, labels=None if event is None else [event])
         panels.append(picture(draw, (3.6, 2.9), printable(name, 30)))
     paragraphs = ["A column's importance is the mean size of the evidence that it gives a row."]
     if panels:

@@ -44,18 +44,17 @@ class Level(NamedTuple):
 
 
 class Faults(NamedTuple):
-    """A level for each class, or for one of two, and the calibration slope with its test."""
+    """A level for each class, or for one of two, and the calibration slope with its test.
+
+    `spread` is the standard deviation of the forecasts' log odds.
+    """
 
     levels: list[Level]
     slope: float
     deviance: float
     pvalue: float
     clipped: int
-
-
-def event_column(forecasts: Forecasts) -> int:
-    """Which of two classes to speak of: the second, unless the first is much the rarer."""
-    return int(np.average(forecasts.codes, weights=forecasts.weights) <= 2 / 3)
+    spread: float = np.inf
 
 
 def find_faults(forecasts: Forecasts, groups: NDArray | None) -> Faults:
@@ -63,7 +62,7 @@ def find_faults(forecasts: Forecasts, groups: NDArray | None) -> Faults:
     (scores, clipped), targets = forecasts.log_scores(), forecasts.targets()
     groups = None if groups is None else np.unique(groups, return_inverse=True)[1]
     odds = log_odds(scores)
-    columns = [event_column(forecasts)] if forecasts.is_binary else range(scores.shape[1])
+    columns = [forecasts.position()] if forecasts.is_binary else range(scores.shape[1])
     levels = [_level(k, forecasts.event(k), odds[:, k], groups) for k in columns]
     seen = targets.any(axis=0)
     if seen.sum() < 2:
@@ -73,7 +72,9 @@ def find_faults(forecasts: Forecasts, groups: NDArray | None) -> Faults:
     level = cross_entropy(scores + fit_intercepts(scores, targets), targets)
     gain = max(level - cross_entropy(slope * scores + intercept, targets), 0)
     deviance = 2 * gain / np.median([each.design_effect for each in levels])
-    return Faults(levels, slope, deviance, _pvalue(deviance, groups), clipped)
+    variance = np.average((odds - odds.mean(axis=0)) ** 2, axis=0, weights=forecasts.weights)
+    spread = float(np.sqrt(variance[seen].mean()))
+    return Faults(levels, slope, deviance, _pvalue(deviance, groups), clipped, spread)
 
 
 def _level(column: int, event: Event, odds: NDArray, groups: NDArray | None) -> Level:

@@ -51,7 +51,11 @@ def make_folds(cv: Any, X: Any, labels: Labels, groups: Any, random_state: Any) 
         folds = split(check_cv(cv, y, classifier=True), X, y, groups)
         if not folds:
             raise ValueError("cv gave no folds; pass a splitter, or a list of (train, test) rows")
+    return folds
 
+
+def check_folds(folds: list[Fold], labels: Labels) -> None:
+    """Refuse folds that learn from one class, and give a notice of those that lack any."""
     absent = np.array([labels.rows(train).count == 0 for train, _ in folds])
     if ((~absent).sum(axis=1) < 2).any():
         raise ValueError(
@@ -63,7 +67,6 @@ def make_folds(cv: Any, X: Any, labels: Labels, groups: Any, random_state: Any) 
             f"{_classes(labels, absent.sum(axis=0) > 0)} no rows in some training folds, and a "
             "probability of 0 there, which inflates every model's log loss"
         )
-    return folds
 
 
 def _classes(labels: Labels, which: np.ndarray) -> str:

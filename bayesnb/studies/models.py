@@ -21,7 +21,9 @@ from bayesnb.inputs.schema import suggest
 from bayesnb.inputs.table import FrameTable, Table
 from bayesnb.model.specification import Specification
 from bayesnb.notices import Notice
-from bayesnb.studies.baselines import Logistic, Recalibrated, Reference
+from bayesnb.studies.baselines import Boosting, Logistic, Recalibrated, Reference
+
+_DEFAULT_MODELS = ("point", "posterior", "calibrated", "recalibrated", "logistic")
 
 
 class _WithoutSets(CalibratedNaiveBayes):
@@ -75,7 +77,7 @@ def choose_models(
     """Unfitted classifiers by name."""
     built_in = _built_in({"random_state": random_state, **spec})
     if models is None:
-        return built_in
+        return {name: built_in[name] for name in _DEFAULT_MODELS}
     if isinstance(models, Mapping):
         given = [(str(name), model) for name, model in models.items()]
     else:
@@ -114,6 +116,20 @@ def settle_features(model: Any, table: Table) -> Any:
     return clone(model).set_params(**{key: features})
 
 
+def without_time(table: Table, time: str, models: Mapping[str, Any]) -> Table:
+    """The `table` without its column of times, unless one of the `models` names that column."""
+    for model in models.values():
+        if not isinstance(model, Classifier | Reference):
+            continue
+        features = model.get_params()[_features_key(model)]
+        for key in features if isinstance(features, Mapping) else ():
+            if time in (key if isinstance(key, tuple) else [key]):
+                return table
+    if table.width == 1:
+        raise ValueError(f"X has only the column {time!r}; give that a family, such as Calendar()")
+    return table.columns(np.flatnonzero([name != time for name in table.names]))
+
+
 def columns_read(models: Mapping[str, Any], table: Table) -> Specification:
     """The columns as the first of the package's own `models` reads them, or else by default."""
     ours = (model for model in models.values() if isinstance(model, Classifier | Reference))
@@ -143,6 +159,7 @@ def _built_in(spec: Mapping[str, Any]) -> dict[str, Any]:
         "calibrated": CalibratedNaiveBayes.from_spec(spec),
         "recalibrated": Recalibrated(point, spec["random_state"]),
         "logistic": Logistic(spec.get("features"), spec["random_state"]),
+        "boosting": Boosting(spec.get("features"), spec["random_state"]),
     }
 
 

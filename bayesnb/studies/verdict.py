@@ -1,15 +1,13 @@
 """Put a study's results into plain words."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from bayesnb.calibration.binning import Pools
 from bayesnb.calibration.forecasts import Event, Forecasts
+from bayesnb.studies.analysis import Analysis
 from bayesnb.studies.faults import Faults, Level, deviances, odds_error, pooled_by_odds
-
-if TYPE_CHECKING:
-    from bayesnb.studies.results import Study
 
 _SIGNIFICANCE = 0.05
 # The level, the slope and the whole curve are each tested, and share that rate of false alarms.
@@ -24,20 +22,22 @@ _FEW_ROWS = 100
 _FEW_GROUPS = 20
 
 
-def verdict(study: "Study") -> list[str]:
+def verdict(analysis: Analysis) -> list[str]:
     """A sentence on each model's calibration, after one on which model did best."""
-    ranking = [_ranking(study)] if len(study.table) > 1 else []
-    models = [_calibration(study, name) for name in study.table.index]
-    return [*ranking, *models, *_subgroups(study), *_caveats(study)]
+    ranking = [_ranking(analysis)] if len(analysis.table) > 1 else []
+    models = [_calibration(analysis, name) for name in analysis.table.index]
+    subgroups = _worst_parts(analysis, analysis.subgroups, "subgroup")
+    periods = _worst_parts(analysis, analysis.periods, "period")
+    return [*ranking, *models, *subgroups, *periods, *_caveats(analysis)]
 
 
-def diagnosis(study: "Study", name: str) -> str:
+def diagnosis(analysis: Analysis, name: str) -> str:
     """A few words for a model's calibration."""
-    faults = study._faults[name]
+    faults = analysis.faults[name]
     if found := _fault(faults, _EACH_TEST):
         return found
-    whole_curve = study.table.loc[name, "pvalue"] < _EACH_TEST
-    if whole_curve and odds_error(next(study._checked(name).events())) > _CURVE_ERROR:
+    whole_curve = analysis.table.loc[name, "pvalue"] < _EACH_TEST
+    if whole_curve and odds_error(next(analysis.forecasts(name).events())) > _CURVE_ERROR:
         return "miscalibrated"
     if all(level.too_few for level in faults.levels):
         return "too few events"
@@ -55,7 +55,11 @@ def _fault(faults: Faults, significance: float) -> str | None:
 
 
 def _has_wrong_slope(faults: Faults, significance: float) -> bool:
-    return faults.pvalue < significance and abs(faults.slope - 1) > _SLOPE_ERROR
+    # Forecasts cannot overstate more than they state. On noise they hardly vary, and folds give
+    # them a steep negative slope, because what a training fold has in excess its test rows lack.
+    slope_error = abs(max(faults.slope, 0) - 1)
+    is_large = slope_error > _SLOPE_ERROR and slope_error * faults.spread > _ODDS_ERROR
+    return faults.pvalue < significance and is_large
 
 
 def _wrong_level(faults: Faults, significance: float) -> Level | None:
@@ -71,12 +75,12 @@ def _wrong_level(faults: Faults, significance: float) -> Level | None:
     return max(filter(is_wrong, faults.levels), key=lambda level: level.deviance, default=None)
 
 
-def _ranking(study: "Study") -> str:
-    losses = study.table["log_loss"].sort_values(kind="stable")
+def _ranking(analysis: Analysis) -> str:
+    losses = analysis.table["log_loss"].sort_values(kind="stable")
     best, *others = losses.index
     close = [
         f"'{name}' ({losses[name]:.3f})"
-        for name, difference in study._log_loss_differences.items()
+        for name, difference in analysis.log_loss_differences.items()
         if difference["prob_lower"] > _SIGNIFICANCE or difference["estimate"] < 0.001
     ]
     opening = f"The best probabilities came from '{best}', with a log loss of {losses[best]:.3f}"
@@ -86,27 +90,31 @@ def _ranking(study: "Study") -> str:
     return f"{opening}, clearly ahead of '{others[0]}' ({losses[others[0]]:.3f})."
 
 
-def _calibration(study: "Study", name: str) -> str:
-    found, faults, forecasts = diagnosis(study, name), study._faults[name], study._checked(name)
+def _calibration(analysis: Analysis, name: str) -> str:
+    found, faults, forecasts = (
+        diagnosis(analysis, name),
+        analysis.faults[name],
+        analysis.forecasts(name),
+    )
     if _fault(faults, _EACH_TEST):
         return f"'{name}' {_finding(forecasts, faults, _EACH_TEST)}."
-    event, label = _event(forecasts, faults)
+    event, label = _event(forecasts)
     if found == "miscalibrated" or (found == "nearly calibrated" and label is not None):
         return f"'{name}' is {found}: {_worst_range(event, label)}."
     if found == "too few events":
         return f"'{name}' cannot be judged: no fault shows, but there are too few events to tell."
     finding = "shows no sign of miscalibration" if found == "consistent" else f"is {found}"
-    return f"'{name}' {finding}: {_confident_rows(forecasts, faults)}."
+    return f"'{name}' {finding}: {_confident_rows(forecasts)}."
 
 
 def _finding(forecasts: Forecasts, faults: Faults, significance: float) -> str:
     found, level = _fault(faults, significance), _wrong_level(faults, significance)
     wrong_slope = _has_wrong_slope(faults, significance)
     if level is None:
-        return f"is {found}: {_confident_rows(forecasts, faults, found)}"
+        return f"is {found}: {_confident_rows(forecasts, found)}"
     counts = _counts(level, forecasts.labels.tolist()[level.column])
     if found != "miscalibrated":
-        return f"is {found}: {_confident_rows(forecasts, faults, found)}. Also, {counts}"
+        return f"is {found}: {_confident_rows(forecasts, found)}. Also, {counts}"
     if wrong_slope:
         spread = "extreme" if faults.slope < 1 else "timid"
         return (
@@ -129,20 +137,21 @@ def _counts(level: Level, label: Any) -> str:
     return f"{_times(observed / expected)} times as many events happened as it predicts {figures}"
 
 
-def _event(forecasts: Forecasts, faults: Faults) -> tuple[Event, Any]:
-    """One of two classes and its label, or else the predicted class and `None`."""
-    if not forecasts.is_binary:
+def _event(forecasts: Forecasts) -> tuple[Event, Any]:
+    """The event and its label, or else the predicted class and `None`."""
+    if not forecasts.has_event:
         return next(forecasts.events("confidence")), None
-    column = faults.levels[0].column
+    column = forecasts.position()
     return forecasts.event(column), forecasts.labels.tolist()[column]
 
 
-def _confident_rows(forecasts: Forecasts, faults: Faults, fault: str | None = None) -> str:
+def _confident_rows(forecasts: Forecasts, fault: str | None = None) -> str:
     """What came of the boldest forecasts: those of a rare class, if there is one."""
-    event, label = _event(forecasts, faults)
+    event, label = _event(forecasts)
     if label is not None and np.average(event.happened, weights=event.weights) < _RARE:
         if fault is None:
-            expected, observed = map(_count, (faults.levels[0].expected, faults.levels[0].observed))
+            expected = _count(event.weights @ event.proba)
+            observed = _count(event.weights @ event.happened)
             return f"it expected {expected} of {label!r}, and {observed} happened"
         for floor in (0.9, 0.5) if fault == "overconfident" else ():
             rows = event.proba >= floor
@@ -154,18 +163,32 @@ def _confident_rows(forecasts: Forecasts, faults: Faults, fault: str | None = No
                     f"that was so {happened} of the time"
                 )
         return _worst_range(event, label)
-    (event,) = forecasts.events("confidence")
+    (confidence,) = forecasts.events("confidence")
     enough = min(max(20, len(event.proba) / 10), len(event.proba))
     # An underconfident model's error shows in its uncertain rows, not in its confident ones.
     for floor in () if fault == "underconfident" else (0.99, 0.9):
-        if (rows := event.proba >= floor).sum() >= enough:
-            said, right = _means(event, rows)
+        rows = confidence.proba >= floor
+        if rows.sum() >= enough and _shows(fault, confidence, rows):
+            said, right = _means(confidence, rows)
             return (
                 f"when it said {floor:.0%} or more ({said} on average), "
                 f"it was right {right} of the time"
             )
-    said, right = _means(event, slice(None))
+    if not _shows(fault, confidence, slice(None)):
+        return _worst_range(event, label)
+    said, right = _means(confidence, slice(None))
     return f"it was {said} sure on average, and right {right} of the time"
+
+
+def _shows(fault: str | None, confidence: Event, rows: Any) -> bool:
+    """Whether the confidence and the accuracy of these rows would show a reader the `fault`."""
+    if fault is None:
+        return True
+    said = np.average(confidence.proba[rows], weights=confidence.weights[rows])
+    right = np.average(confidence.happened[rows], weights=confidence.weights[rows])
+    higher, lower = (said, right) if fault == "overconfident" else (right, said)
+    # This compares their odds, without dividing by a zero.
+    return higher * (1 - lower) > np.exp(_ODDS_ERROR / 2) * lower * (1 - higher)
 
 
 def _means(event: Event, rows: Any) -> list[str]:
@@ -182,45 +205,49 @@ def _worst_range(event: Event, label: Any) -> str:
     return f"when it gave {label!r} {said}, that was so {happened} of the time"
 
 
-def _subgroups(study: "Study") -> list[str]:
-    """The worst subgroup of the best model, and of each other that looks sound overall."""
-    sentences, parts = [], study._parts
-    for name in study.table.index if parts else ():
-        if name != study._best and _fault(study._faults[name], _EACH_TEST):
+def _worst_parts(analysis: Analysis, parts: dict[Any, Analysis], noun: str) -> list[str]:
+    """The worst subgroup or period of the best model, and of each other that looks sound."""
+    if not parts:
+        return []
+    significance = _SIGNIFICANCE / 2 / len(parts)
+    sentences = []
+    for name in analysis.names:
+        if name != analysis.best and _fault(analysis.faults[name], _EACH_TEST):
             continue
-        each = _SIGNIFICANCE / 2 / len(parts)
-        faults = {subgroup: part._faults[name] for subgroup, part in parts.items()}
-        size = {
-            subgroup: own.deviance + max(level.deviance for level in own.levels)
-            for subgroup, own in faults.items()
-            if _fault(own, each)
+        by_part = {key: part.faults[name] for key, part in parts.items()}
+        deviance = {
+            key: faults.deviance + max(level.deviance for level in faults.levels)
+            for key, faults in by_part.items()
+            if _fault(faults, significance)
         }
-        if size:
-            worst = max(size, key=size.__getitem__)
-            finding = _finding(parts[worst]._checked(name), faults[worst], each)
-            more = f" It has faults in {len(size)} of the {len(parts)} subgroups." * (len(size) > 1)
-            sentences.append(f"In the subgroup {worst!r}, '{name}' {finding}.{more}")
-        elif name == study._best:
-            few = sum(all(level.too_few for level in own.levels) for own in faults.values())
-            unsure = f", but there are too few events to tell in {few} of them" * (few > 0)
-            sentences.append(f"No fault of '{name}' shows in the {len(parts)} subgroups{unsure}.")
+        if deviance:
+            worst = max(deviance, key=deviance.__getitem__)
+            finding = _finding(parts[worst].forecasts(name), by_part[worst], significance)
+            sentence = f"In the {noun} {worst!r}, '{name}' {finding}."
+            if len(deviance) > 1:
+                sentence += f" It has faults in {len(deviance)} of the {len(parts)} {noun}s."
+            sentences.append(sentence)
+        elif name == analysis.best:
+            few = sum(all(level.too_few for level in faults.levels) for faults in by_part.values())
+            unsure = f", but there are too few events to tell in {few} of them" if few else ""
+            sentences.append(f"No fault of '{name}' shows in the {len(parts)} {noun}s{unsure}.")
     return sentences
 
 
-def _caveats(study: "Study") -> list[str]:
-    forecasts = study._checked(study._best, once=True)
+def _caveats(analysis: Analysis) -> list[str]:
+    forecasts = analysis.forecasts(analysis.best, once=True)
     counts = np.bincount(forecasts.codes, forecasts.weights)
     shares = counts[counts > 0] / counts.sum()
     entropy = -shares @ np.log(shares)
-    caveats = [*_clipping(study), *_rare_classes(study, forecasts)]
-    if 0 < entropy <= study.table["log_loss"].min():
+    caveats = [*_clipping(analysis), *_rare_classes(analysis, forecasts)]
+    if 0 < entropy <= analysis.table["log_loss"].min():
         caveats.append(
             f"Always stating the class frequencies would have done as well or better, "
             f"with a log loss of {entropy:.3f}."
         )
     if (
-        "group" in study.predictions
-        and (groups := len(np.unique(study.predictions["group"]))) < _FEW_GROUPS
+        "group" in analysis.predictions
+        and (groups := len(np.unique(analysis.predictions["group"]))) < _FEW_GROUPS
     ):
         caveats.append(f"With only {groups} groups, these findings look surer than they are.")
     if len(forecasts.codes) < _FEW_ROWS:
@@ -228,15 +255,15 @@ def _caveats(study: "Study") -> list[str]:
     return caveats
 
 
-def _clipping(study: "Study") -> list[str]:
-    counts = [f"{f.clipped:,} from '{name}'" for name, f in study._faults.items() if f.clipped]
+def _clipping(analysis: Analysis) -> list[str]:
+    counts = [f"{f.clipped:,} from '{name}'" for name, f in analysis.faults.items() if f.clipped]
     opening = "Forecasts of exactly 0 or 1 had their log odds clipped, so the slope is rough"
     return [f"{opening}: {', '.join(counts)}."] if counts else []
 
 
-def _rare_classes(study: "Study", forecasts: Forecasts) -> list[str]:
+def _rare_classes(analysis: Analysis, forecasts: Forecasts) -> list[str]:
     """Those in which a twofold error could be missed, unless a fault was found in every model."""
-    sound = [f for f in study._faults.values() if not _fault(f, _EACH_TEST)]
+    sound = [f for f in analysis.faults.values() if not _fault(f, _EACH_TEST)]
     few = {level.column: level for faults in sound for level in faults.levels if level.too_few}
     if not few or len(forecasts.codes) < _FEW_ROWS:
         return []

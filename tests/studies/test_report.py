@@ -56,7 +56,7 @@ def test_the_verdict_tells_a_clear_lead_from_a_close_one_and_from_no_skill(outco
     true = expit(log_odds)
     assert "clearly ahead of 'b'" in bnb.evaluate(y, {"a": true, "b": true**2}).verdict[0]
     assert "could be chance" in bnb.evaluate(y, {"a": true, "b": true}).verdict[0]
-    assert "class frequencies" in bnb.evaluate(y, 1 - true).verdict[-1]
+    assert "class frequencies" in bnb.evaluate(y, 1 - true, positive=True).verdict[-1]
 
 
 def test_evaluate_takes_weights_and_aligns_columns():

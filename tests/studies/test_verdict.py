@@ -7,7 +7,7 @@ from scipy.special import expit, logit
 
 import bayesnb as bnb
 from bayesnb.calibration import goodness_of_fit
-from bayesnb.studies.verdict import diagnosis
+from bayesnb.studies.verdict import diagnosis, verdict
 
 PREVALENCES = [0.5, 0.1, 0.02, 0.002]
 
@@ -19,10 +19,10 @@ def outcomes(prevalence, events, rng):
 
 def quick_study(y, p, **keywords):
     """With only the part of the table that a diagnosis reads."""
-    study = bnb.evaluate(y, p, **keywords)
-    pvalue = goodness_of_fit(**study._independent_forecasts("model"), draws=199).pvalue
-    vars(study)["table"] = pd.DataFrame({"pvalue": pvalue, "log_loss": 0.0}, ["model"])
-    return study
+    analysis = bnb.evaluate(y, p, **keywords)._analysis
+    pvalue = goodness_of_fit(**analysis.independent_arguments("model"), draws=199).pvalue
+    vars(analysis)["table"] = pd.DataFrame({"pvalue": pvalue, "log_loss": 0.0}, ["model"])
+    return analysis
 
 
 def test_threefold_odds_of_a_rare_event_are_named():
@@ -43,7 +43,7 @@ def test_a_twofold_error_is_named_given_enough_events(prevalence, factor):
     rng = np.random.default_rng(0)
     for _ in range(5):
         y, odds = outcomes(prevalence, 120, rng)
-        sentence = quick_study(y, expit(odds + np.log(factor))).verdict[0]
+        sentence = verdict(quick_study(y, expit(odds + np.log(factor))))[0]
         assert ("times the events" if factor > 1 else "times as many events") in sentence
 
 
