@@ -96,7 +96,7 @@ class ExplainingMixin(Classifier):
         X : table of shape (rows, columns)
         column : name or position
             A column of numbers, which gets up to 41 of its quantiles in `X`, or of levels, which
-            gets the 50 most common.
+            gets the 50 most common. A `Calendar` column gets each hour, weekday and month.
         ci_prob : float
             The probability of each band.
 
@@ -104,23 +104,31 @@ class ExplainingMixin(Classifier):
         -------
         Dataset over (value, label)
             `mean`, with `lower` and `upper` if the model has a posterior. The coordinate `rows`
-            counts the rows of `X` at or nearest to each value.
+            counts the rows of `X` at or nearest to each value. For a `Calendar` column, `part`
+            names each value's cycle, and `cell` is the time that stands for it.
         """
         import xarray as xr
 
         model, table, levels = self._model, self._table(X, allow_empty=False), tails(ci_prob)
         (position,) = model.specification.schema.positions([column])
-        kind, values, rows = effects.grid(model, table, position)
-        found = {"mean": effects.mean_probabilities(model, table, position, values)}
+        grid = effects.grid(model, table, position)
+        mean = effects.mean_probabilities(model, table, position, grid.values)
+        curves = {"mean": mean}
         if hasattr(self, "predict_interval"):
-            bands = effects.bands(model, table, position, values, found["mean"], levels)
-            found |= {"lower": bands[0], "upper": bands[1]}
+            lower, upper = effects.bands(model, table, position, grid.values, mean, levels)
+            curves |= {"lower": lower, "upper": upper}
+
+        coords = {"value": grid.values, "label": self.classes_, "rows": ("value", grid.rows)}
         if unit := model.specification.units.get(position):
-            values = values * unit
+            coords["value"] = grid.values * unit
+        if grid.names is not None:
+            coords["value"] = grid.names
+            coords["cell"] = ("value", grid.values)
+            coords["part"] = ("value", grid.parts)
         return xr.Dataset(
-            {name: (("value", "label"), each) for name, each in found.items()},
-            {"value": values, "label": self.classes_, "rows": ("value", rows)},
-            {"column": str(table.names[position]), "kind": kind, "ci_prob": ci_prob},
+            {name: (("value", "label"), curve) for name, curve in curves.items()},
+            coords,
+            {"column": str(table.names[position]), "kind": grid.kind, "ci_prob": ci_prob},
         )
 
     def _table(self, X: Any, allow_empty: bool = True) -> Table:

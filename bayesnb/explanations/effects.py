@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from functools import reduce
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -17,28 +17,54 @@ _MAX_ROWS, _BAND_ROWS, _BAND_DRAWS = 10_000, 100, 400
 _MAX_SUBTRACTED = 1e8  # larger logits would leave their difference too few digits
 
 
-def grid(model: Model, table: Table, position: int) -> tuple[str, np.ndarray, np.ndarray]:
-    """A column's kind, the values to give it, and how many rows have each or are nearest to it."""
+class Grid(NamedTuple):
+    """The `values` to give a column of some `kind`, and the `rows` at or nearest to each.
+
+    Values that do not speak for themselves, such as a date that stands for Mondays, have `names`,
+    and the `parts` of the effect that they belong to.
+    """
+
+    kind: str
+    values: np.ndarray
+    rows: np.ndarray
+    names: np.ndarray | None = None
+    parts: np.ndarray | None = None
+
+
+def grid(model: Model, table: Table, position: int) -> Grid:
+    """Choose the values at which to show a column's effect."""
     name, cells = table.names[position], table.columns(np.array([position]))
     block = next((b for b in model.blocks if b.reads_values and position in b.columns), None)
     if block is None:
         raise ValueError(f"column {name!r} is left out of the model; choose one that it uses")
     if block.family.input_kind == "text":
         raise ValueError(f"column {name!r} is text, which has no scale; use explain(X, by='word')")
+    position_in_block = list(block.columns).index(position)
+    if family_grid := block.description.grid:
+        points = family_grid(table.columns(block.columns), position_in_block)
+        if points.empty:
+            raise ValueError(f"column {name!r} gives no evidence; choose one that does")
+        return Grid(
+            kind=block.family.input_kind,
+            values=points["cell"].to_numpy(),
+            rows=points["rows"].to_numpy(),
+            names=points.index.to_numpy(object),
+            parts=points["part"].to_numpy(object),
+        )
     if known := block.description.levels:
-        levels = pd.Index(known[list(block.columns).index(position)], dtype=object)
+        levels = pd.Index(known[position_in_block], dtype=object)
         rows = (
             cells.column(0).astype(object).value_counts().reindex(levels, fill_value=0).to_numpy()
         )
         shown = np.sort(np.argsort(-rows, kind="stable")[:_MAX_LEVELS])
-        return "category", levels.infer_objects().to_numpy()[shown], rows[shown]
+        return Grid("category", levels.infer_objects().to_numpy()[shown], rows[shown])
     x = cells.floats()[:, 0]
     if not len(x := x[~np.isnan(x)]):
         raise ValueError(f"column {name!r} has no value in X; give rows that span its range")
     if len(values := np.unique(x)) > _MAX_VALUES:
         values = np.unique(np.quantile(x, np.linspace(0.01, 0.99, _MAX_VALUES), method="nearest"))
     nearest = np.searchsorted((values[1:] + values[:-1]) / 2, x)
-    return "number", values, np.bincount(nearest, minlength=len(values))
+    return Grid("number", values, np.bincount(nearest, minlength=len(values)))
 
 
 def mean_probabilities(model: Model, table: Table, position: int, values: np.ndarray) -> np.ndarray:

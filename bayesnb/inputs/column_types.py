@@ -22,7 +22,8 @@ _WORD = re.compile(rf"[{UNSPACED}]{{1,2}}|[^\s{UNSPACED}]+")
 _DATE = re.compile(r"(\d{4}[-/]\d\d?[-/]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4})([ T]\d\d?:\d\d.*)?")
 _ID_NAME = re.compile(r"(?i:(.*[\W_])?(id|uuid|index|key)|id[\W_].*|unnamed: 0)|.*[a-z](Id|ID)")
 _NUMBERS = ("integer", "floating", "mixed-integer-float", "decimal", "empty")
-_DATES = ("datetime64", "datetime", "date", "time", "period", "timedelta64", "timedelta")
+_DATES = ("datetime64", "datetime", "date", "time", "period")
+_DURATIONS = ("timedelta64", "timedelta")
 
 
 def as_document(cell: Any) -> str:
@@ -66,7 +67,9 @@ def _kind(name: Any, column: pd.Series, step: int, alone: bool) -> Kind:
     if len(cells) and all(map(_is_token_list, cells)):
         return "prose"
     content = pd.api.types.infer_dtype(cells)
-    if content in _DATES:
+    if content in _DURATIONS or column.dtype.kind == "m":
+        return "number"
+    if content in _DATES or column.dtype.kind == "M":
         return "date"
     if content in _NUMBERS:
         return "id" if _numbers_rows(name, cells.to_numpy(float), len(column)) else "number"

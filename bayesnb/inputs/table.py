@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from bayesnb.inputs.dates import as_days
 from bayesnb.inputs.dict_rows import are_dicts, frame_of_dicts
 
 Positions = range | np.ndarray
@@ -46,7 +47,9 @@ class Table(ABC):
 
     def rows(self, which: slice | np.ndarray) -> Self:
         """A slice of the rows, or those at some positions."""
-        index = self.index if isinstance(which, slice) else np.asarray(self.index)
+        index = self.index
+        if isinstance(index, range) and not isinstance(which, slice):
+            index = np.arange(index.start, index.stop, index.step)
         return type(self)(self._rows(which), self.names, index[which])
 
     def columns(self, positions: Positions) -> Self:
@@ -108,7 +111,10 @@ class Table(ABC):
 
     @abstractmethod
     def numbers(self) -> np.ndarray:
-        """All cells as a dense numeric array, NaN where missing. It may be a view of the input."""
+        """All cells as a dense numeric array, NaN where missing. It may be a view of the input.
+
+        Dates and durations are in days.
+        """
 
     def nonzeros(self) -> sparse.csr_array:
         """All cells as a sparse numeric matrix, NaN where missing. It may hold duplicates."""
@@ -231,6 +237,8 @@ class FrameTable(Table):
         given = self.column(position)
         parsed = given
         if given.dtype.kind not in "biuf":
+            if (days := as_days(given)) is not None:
+                return days
             parsed = pd.to_numeric(given.astype(object), errors="coerce")
             unreadable = (given.notna() & (parsed.isna() | (parsed.dtype.kind == "c"))).to_numpy()
             if unreadable.any():

@@ -11,6 +11,7 @@ from bayesnb.families.defaults import DEFAULT_FAMILY
 from bayesnb.families.missingness import Missingness
 from bayesnb.families.sites import Sites
 from bayesnb.inputs.column_types import infer_kinds
+from bayesnb.inputs.dates import read_times
 from bayesnb.inputs.dict_rows import are_dicts, check_keys, frame_of_dicts
 from bayesnb.inputs.labels import Labels, locate, union
 from bayesnb.inputs.levels import require_few_levels
@@ -146,6 +147,16 @@ class Specification(Record):
         table = self.schema.align(as_table(X), needed, owner)
         return in_units(table, self.units) if self.units else table
 
+    def times(self, table: Table) -> np.ndarray | None:
+        """Return when each row of an aligned `table` happened, if the model reads a date.
+
+        The times are those of the first such column, in days, and are NaN where it is empty.
+        """
+        for group in self.groups:
+            if group.family.input_kind == "date":
+                return read_times(table.column(int(group.columns[0]))).days
+        return None
+
     def statistics(self, table: Table, y: Labels) -> SufficientStatistics:
         what = f"{len(y.classes):,} classes of {table.width:,} columns"
         way_out = "keep fewer columns, or check that the target is not an id"
@@ -259,7 +270,10 @@ def _inferred(
         positions = rest[[found == kind for found in kinds]]
         if isinstance(DEFAULT_FAMILY[kind], Ignore):
             names = ", ".join(repr(table.names[position]) for position in positions)
-            notify(f"left out as {kind}s: {names}; to use a column, give it a family in features=")
+            way_out = "a family in features="
+            if kind == "date":
+                way_out += ": Calendar() reads the hour, the weekday and the season"
+            notify(f"left out as {kind}s: {names}; to use a column, give it {way_out}")
         yield DEFAULT_FAMILY[kind], positions
 
 

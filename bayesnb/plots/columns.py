@@ -1,8 +1,10 @@
 """Figures of a fitted model in the user's own columns."""
 
+import math
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from matplotlib.axes import Axes
 
 from bayesnb.inputs.labels import locate
@@ -16,7 +18,9 @@ from bayesnb.plots.style import (
     printable_classes,
 )
 
-_MAX_CLASSES, _MAX_LEVELS = 5, 15
+_MAX_CLASSES = 5
+_MAX_LEVELS = 15
+_MAX_TICKS = 12
 
 
 def importance(model: Any, X: Any, *, top: int = 15, ax: Axes | None = None) -> Axes:
@@ -108,8 +112,38 @@ def effect(
     beside = {"ncols": 1, "loc": "upper left", "bbox_to_anchor": (1, 1)}
     palette = label_classes(ax, classes, shown, **beside) if len(shown) > 1 else {shown[0]: BLUE}
     ax.set_title(f"Effect of {printable(found.attrs['column'], 36)}")
-    (_draw_levels if levels else _draw_curves)(ax, found, palette, scale)
+    if "part" in found.coords:
+        _draw_parts(ax, found, palette, scale)
+    elif levels:
+        _draw_levels(ax, found, palette, scale)
+    else:
+        _draw_curves(ax, found, palette, scale)
     return ax
+
+
+def _draw_parts(ax: Axes, curves: Any, palette: dict[int, Any], scale: str) -> None:
+    """Draw the parts of an effect side by side, each in the same width."""
+    parts = pd.unique(curves["part"].values)
+    ticks, names = [], []
+    for number, part in enumerate(parts):
+        of_part = curves.isel(value=curves["part"].values == part)
+        size = of_part.sizes["value"]
+        x = number + 0.06 + 0.88 * (np.arange(size) + 0.5) / size
+        for k, colour in palette.items():
+            curve = of_part.isel(label=k)
+            ax.plot(x, curve["mean"], color=colour, linewidth=2, marker="o", markersize=3)
+            if "lower" in curve:
+                band = curve["lower"], curve["upper"]
+                ax.fill_between(x, *band, color=colour, alpha=0.2, linewidth=0)
+        if number:
+            ax.axvline(number, color=GREY, linewidth=0.6)
+        step = math.ceil(size * len(parts) / _MAX_TICKS)
+        ticks += x[::step].tolist()
+        names += of_part["value"].values[::step].tolist()
+    ax.set_xticks(ticks, names, fontsize="small")
+    ax.set(xlabel=", ".join(parts).capitalize(), ylabel=scale, xlim=(0, len(parts)))
+    ax.set_ylim(0, min(ax.get_ylim()[1], 1.02))
+    percent(ax.yaxis)
 
 
 def _draw_curves(ax: Axes, found: Any, palette: dict[int, Any], scale: str) -> None:

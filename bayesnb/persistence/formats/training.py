@@ -1,10 +1,13 @@
-"""The stored form of what a model remembers of its training rows."""
+"""The stored form of what a model remembers of its training rows, and of their dates."""
 
 from typing import Any
 
+from bayesnb.families.calendar import Calendar, CalendarCounts
 from bayesnb.model.training_summary import TrainingSummary
 
 RECORDS: dict[str, tuple[type, str]] = {
+    "Calendar": (Calendar, "alpha cycles zone"),
+    "CalendarCounts": (CalendarCounts, "count sizes first last days_of_month zones"),
     "TrainingSummary": (TrainingSummary, ""),
 }
 
