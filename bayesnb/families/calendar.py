@@ -128,7 +128,7 @@ class Calendar(Discrete):
     zone: str | None = None
 
     dims: ClassVar = {"time_prob": ("label", "time_level")}
-    axis: ClassVar = "calendar_feature"
+    axis: ClassVar = "calendar_cycle"
     input_kind: ClassVar = "date"
 
     def __post_init__(self) -> None:
@@ -223,10 +223,11 @@ class Calendar(Discrete):
     def coords(self, stats: Any, columns: Sequence[Any]) -> dict[str, Sequence[Any]]:
         names = [name for levels in _LEVELS.values() for name in levels]
         levels = [f"{column}={name}" for column in columns for name in names]
-        return {self.axis: columns, "time_level": levels}
+        cycles = [f"{column} {cycle}" for column in columns for cycle in _CYCLES]
+        return {self.axis: cycles, "time_level": levels}
 
     def evidence_variants(self, stats: Any, dependence: bool) -> list[Variant]:
-        """Offer each cycle alone, so that a real one need not share its weight with a false one."""
+        # Each cycle alone, so that a real one need not share its weight with a false one.
         read = self._cycles_read(stats).any(axis=0)
         if read.sum() < 2:
             return []

@@ -272,7 +272,7 @@ def _inferred(
             names = ", ".join(repr(table.names[position]) for position in positions)
             way_out = "a family in features="
             if kind == "date":
-                way_out += ": Calendar() reads the hour, the weekday and the season"
+                way_out = "Calendar() in features=, which reads the hour, weekday and season"
             notify(f"left out as {kind}s: {names}; to use a column, give it {way_out}")
         yield DEFAULT_FAMILY[kind], positions
 

@@ -24,14 +24,14 @@ def visits(rows=1500, days=1100, seed=0, start="2019-01-01"):
     when = pd.Series(pd.Timestamp(start) + minutes)
     night = np.cos(2 * np.pi * when.dt.hour / 24)
     winter = np.cos(2 * np.pi * (when.dt.month - 1) / 12)
-    risk = expit(1.2 * night + 0.8 * winter + (when.dt.weekday >= 5) - 1).to_numpy()
+    risk = expit(1.2 * night + 0.8 * winter + (when.dt.day_of_week >= 5) - 1).to_numpy()
     return when.to_frame("when"), rng.random(rows) < risk, risk
 
 
 def test_it_is_naive_bayes_on_the_hour_the_weekday_and_the_month():
     X, y, _ = visits()
     when = X["when"].dt
-    parts = np.c_[when.hour, when.weekday, when.month - 1]
+    parts = np.c_[when.hour, when.day_of_week, when.month - 1]
     model = bnb.NaiveBayes(Calendar(alpha=1)).fit(X, y)
     assert_allclose(model.predict_proba(X), CategoricalNB().fit(parts, y).predict_proba(parts))
     assert model.explain(X[:2])["term"].values.tolist() == ["(prior)", "when"]
@@ -80,7 +80,7 @@ def test_an_effect_shows_each_cycle():
     assert risk["00:00"] > risk["12:00"]
     assert risk["Sat"] > risk["Wed"]
     assert risk["Jan"] > risk["Jul"]
-    assert effect["rows"].sel(value="Sat") == (X["when"].dt.weekday == 5).sum()
+    assert effect["rows"].sel(value="Sat") == (X["when"].dt.day_of_week == 5).sum()
     assert_allclose(model.predict_proba(pd.DataFrame({"when": effect["cell"]}))[:, 1], risk)
     assert len(bnb.plots.effect(model, X, "when").collections) == 3
 
@@ -118,7 +118,12 @@ def test_dates_without_times_and_times_without_dates():
     days = X["when"].dt.normalize().to_frame()
     expected = bnb.NaiveBayes(Calendar(cycles=["weekday", "season"])).fit(X, y).predict_proba(X)
     dates = pl.from_pandas(days).cast(pl.Date)
-    for form in (days, dates, days.map(pd.Timestamp.date), days["when"].dt.to_period("D").to_frame()):
+    for form in (
+        days,
+        dates,
+        days.map(pd.Timestamp.date),
+        days["when"].dt.to_period("D").to_frame(),
+    ):
         assert_allclose(bnb.NaiveBayes(FEATURES).fit(form, y).predict_proba(X), expected)
     expected = bnb.NaiveBayes(Calendar(cycles="hour")).fit(X, y).predict_proba(X)
     times = X.map(pd.Timestamp.time)
