@@ -49,7 +49,7 @@ class Classifier(ClassifierMixin, BaseEstimator, ABC):
         cls,
         spec: str | os.PathLike[str] | Mapping[str, Any],
         *,
-        families: Iterable[type] = (),
+        families: Iterable[Callable[..., Any]] = (),
         **settings: Any,
     ) -> Self:
         """An unfitted classifier from a TOML specification, less the keys that it has no use for.
@@ -57,8 +57,9 @@ class Classifier(ClassifierMixin, BaseEstimator, ABC):
         Parameters
         ----------
         spec : path, or mapping of keywords
-        families : iterable of type
-            Families from outside the package that the file names.
+        families : iterable of callable
+            Families from outside the package, and the functions of `Likelihood`, that the file
+            names.
         **settings
             Keywords that override the specification.
 

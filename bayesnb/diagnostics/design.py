@@ -9,6 +9,7 @@ import pandas as pd
 from scipy import sparse
 from scipy.special import ndtri
 
+from bayesnb.inputs.column_types import infer_kinds
 from bayesnb.inputs.labels import Labels, as_vector
 from bayesnb.inputs.levels import factorize, lump_rare_levels
 from bayesnb.inputs.table import SparseTable, Table, as_table
@@ -64,6 +65,9 @@ def design(X: Any, y: Any, features: Features, max_columns: int) -> Design:
         if group.family.input_kind == "category":
             found += _categories(cells, number)
             continue
+        if group.family.input_kind == "any":
+            found += _numbers_and_categories(cells, number)
+            continue
         names, values, every = _numbers(group, cells, labels, max_columns)
         complete &= every
         # Counts are one term too, but one that takes its words to be independent.
@@ -97,6 +101,16 @@ def _categories(cells: Table, number: int) -> Iterator[_Column]:
             lumped = lump_rare_levels(np.bincount(codes[codes >= 0])[None], _MAX_LEVELS)[codes]
             indicators = lumped[:, None] == np.arange(min(len(levels), _MAX_LEVELS))
             yield _Column(name, np.where(codes[:, None] < 0, np.nan, indicators), (number, j))
+
+
+def _numbers_and_categories(cells: Table, number: int) -> Iterator[_Column]:
+    """Take each column as what its cells are, and all of them as one term."""
+    for position, kind in enumerate(infer_kinds(cells)):
+        column = cells.columns(range(position, position + 1))
+        if kind in ("number", "date"):
+            yield _Column(column.names[0], column.floats(), (number, 0))
+        else:
+            yield from (each._replace(term=(number, 0)) for each in _categories(column, number))
 
 
 def _numbers(

@@ -51,7 +51,8 @@ def grid(model: Model, table: Table, position: int) -> Grid:
             names=points.index.to_numpy(object),
             parts=points["part"].to_numpy(object),
         )
-    if known := block.description.levels:
+    known = block.description.levels
+    if known and len(known[position_in_block]):
         levels = pd.Index(known[position_in_block], dtype=object)
         rows = (
             cells.column(0).astype(object).value_counts().reindex(levels, fill_value=0).to_numpy()

@@ -35,7 +35,7 @@ class Novelty:
         draws = int(np.clip(BATCH // 4 // block.size, 1, min(_DRAWS, self.model.chains.draws)))
         params = draws_as_classes(block.draw(1, draws, rng))
         codes = self.codes + len(self.model.classes) * rng.integers(draws, size=len(self.codes))
-        if block.family.joint:
+        if not block.family.separable:
             return partial(_joint_evidence, block, params, codes, int(rng.integers(2**63)), {})
         data = block.family.simulate(block.stats, params, codes, rng)
         return partial(_summed_evidence, block.masked(block.log_density(data)))
@@ -47,7 +47,7 @@ class Novelty:
             data = block.encode(table)
             evidence = block.masked(block.log_density(data))
             real += evidence.sum(axis=1)
-            patterns.append(_pattern(data) if block.family.joint else evidence.any(2))
+            patterns.append(evidence.any(2) if block.family.separable else _pattern(data))
         novelty = np.empty(len(table))
         for rows in batches(len(table), len(self.codes) * len(log_prior)):
             logits = np.tile(log_prior, (1, len(self.codes), 1))
@@ -87,7 +87,7 @@ def _joint_evidence(
         if (evidence := known.get(pattern.tobytes())) is None:
             rng = np.random.default_rng(seed)
             data = block.family.simulate_like(pattern, block.stats, params, codes, rng)
-            evidence = block.log_density(data)[:, 0]
+            evidence = block.masked(block.log_density(data)).sum(axis=1)
             if len(known) * evidence.size < 16 * BATCH:
                 known[pattern.tobytes()] = evidence
         return evidence

@@ -113,7 +113,7 @@ class Specification(Record):
             if isinstance(family, Ignore):
                 continue
             twins = (i for i, (other, _) in enumerate(pooled) if same(other, family))
-            if family.joint or (twin := next(twins, None)) is None:
+            if not family.separable or (twin := next(twins, None)) is None:
                 pooled.append((family, positions))
             else:
                 pooled[twin] = family, np.r_[pooled[twin][1], positions]
