@@ -35,11 +35,16 @@ _told_of_undercoverage: WeakSet[Model] = WeakSet()
 
 
 class CalibratedNaiveBayes(WeightPosteriorMixin, BatchMixin):
-    """Naive Bayes with a weight on each term's evidence, for probabilities to act on.
+    """Naive Bayes evidence, stacked with terms for dependence under a Bayesian regression.
 
-    The weights are fitted to the labels on each row's leave-one-out evidence, so no rows are held
-    out. Ten copies of a column get a tenth of its weight each. Beside the terms of `features` it
-    adds histograms of the numbers and other scalings of text.
+    Each column gives evidence under its family, and under smoothed histograms. Further terms read
+    several columns at once: multivariate normals, joint histograms, and a forest of randomised
+    trees. A softmax regression weighs all of them on each row's leave-one-out evidence, so no rows
+    are held out, and ten copies of a column get a tenth of its weight each.
+
+    The result is a model of the label given the row, not a generative model. The added terms often
+    supply most of the evidence, and printing a fitted model shows how much. With
+    `dependence=False` it is weighted Naive Bayes proper.
 
     Parameters
     ----------
@@ -48,8 +53,8 @@ class CalibratedNaiveBayes(WeightPosteriorMixin, BatchMixin):
     class_prior : Dirichlet, or sequence or mapping of probabilities, optional
         By default, `Dirichlet(1)`. It is put in after the weights are fitted.
     dependence : bool
-        Whether to add terms over several columns: multivariate normals, joint histograms and word
-        pairs. Without them, the log odds are a sum of one function of each column.
+        Whether to add terms over several columns: multivariate normals, joint histograms, the
+        forest and word pairs. Without them, the log odds are a sum of one function of each column.
     inference : {"auto", "laplace", "nuts"}
         How to get the posterior of the weights; `"auto"` is `"laplace"`. Families that have no
         closed form are sampled by NUTS in any case.
@@ -165,7 +170,8 @@ class CalibratedNaiveBayes(WeightPosteriorMixin, BatchMixin):
             raise ValueError(f"dependence is {self.dependence!r}; make it True or False")
         chains = self._chains()
         observations, rows, effective = prepare(specification, totals, rows, chains.seed, True)
-        classes, sample = totals.classes, observations.sample
+        classes = totals.classes
+        sample = observations.sample
         if sample.y.groups is None and self.site is None:
             notify_of_undeclared_groups(sample.table, sample.y)
         # The class prior keeps the weighted shares, at the effective number of rows.
@@ -230,7 +236,8 @@ class CalibratedNaiveBayes(WeightPosteriorMixin, BatchMixin):
                 "call fit on all of the rows"
             )
         ready = prepare(specification, batch, rows, old.chains.seed, False)
-        before, added = old.count.sum() * old.class_prior.scale, ready.statistics.count.sum()
+        before = old.count.sum() * old.class_prior.scale
+        added = ready.statistics.count.sum()
         scale = (before + added) / totals.count.sum()
         prior = ClassPrior.resolve(self.class_prior, totals.classes, totals.count, 1, scale)
         model = updated(old, ready, totals.count, prior)
@@ -267,7 +274,8 @@ class CalibratedNaiveBayes(WeightPosteriorMixin, BatchMixin):
         if not 0 < coverage < 1:
             raise ValueError(f"coverage is {coverage!r}; give a share between 0 and 1, such as 0.9")
         model = self._model
-        scores, prior = cast(ConformalScores, model.conformal), model.class_prior
+        scores = cast(ConformalScores, model.conformal)
+        prior = model.class_prior
         thresholds = scores.thresholds(prior, coverage, per_class)
         sets = self._map(partial(_sets, model, thresholds), X, len(model.classes))
         low = {} if per_class else scores.undercovered(prior, coverage)

@@ -16,12 +16,13 @@ from bayesnb.inputs.labels import Labels
 from bayesnb.inputs.table import Table
 from bayesnb.limits import require_room
 from bayesnb.model.fitted import Model, softmax
+from bayesnb.model.recognition import are_training_rows
 from bayesnb.progress import showing_progress
 from bayesnb.weighting import pymc_model as posterior
 from bayesnb.weighting.conformal import ConformalScores
 from bayesnb.weighting.model import WeightedModel
 from bayesnb.weighting.regression import Regression
-from bayesnb.weighting.training_rows import are_training_rows, left_out_logits, regression_of_rows
+from bayesnb.weighting.training_rows import left_out_logits, regression_of_rows
 
 if TYPE_CHECKING:
     import pymc as pm
@@ -84,7 +85,8 @@ class WeightPosteriorMixin(BaseBayesianNB):
         model = self._model
         size = len(table) * len(model.weighted_terms) * len(model.classes)
         require_room(size, f"the evidence of {len(table):,} rows", "pass fewer, and new, rows")
-        training = are_training_rows(model, table, y) if training is None else training
+        if training is None:
+            training = are_training_rows(model, table, y, model.fingerprint)
         return regression_of_rows(model, table, y, training), training
 
     def to_arviz(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None) -> Any:

@@ -10,7 +10,7 @@ from bayesnb.model.rows import Rows, RowsInMemory, compute_statistics
 from bayesnb.model.specification import Specification, SufficientStatistics
 from bayesnb.notices import notify
 from bayesnb.weighting.effective_size import Observations, as_observations
-from bayesnb.weighting.fit import sample_size
+from bayesnb.weighting.settings import SETTINGS
 from bayesnb.weighting.subsample import Sample, stratified_sample
 
 
@@ -25,8 +25,12 @@ class Batch(NamedTuple):
 def prepare(
     specification: Specification, totals: SufficientStatistics, rows: Rows, seed: int, first: bool
 ) -> Batch:
-    """`totals` are those of the `rows`. A later batch than the `first` may be a single group."""
-    classes, size = totals.classes, sample_size(specification, len(totals.classes))
+    """Sample the `rows`, whose statistics are `totals`, and give them their effective weights.
+
+    A later batch than the `first` may be a single group.
+    """
+    classes = totals.classes
+    size = _sample_size(specification, len(classes))
     sample = stratified_sample(specification, totals, rows, size, seed)
     observations = as_observations(specification, _with_usable_groups(sample) if first else sample)
     y = observations.sample.y
@@ -37,6 +41,13 @@ def prepare(
             rows = rows.scaled(classes, ratio(y.count, sample.y.count))
         totals = compute_statistics(rows, specification).reindex_classes(classes)
     return Batch(observations, rows, totals)
+
+
+def _sample_size(specification: Specification, classes: int) -> int:
+    """Return the most rows whose evidence fits in memory, at about three terms a column."""
+    columns = min(SETTINGS.max_columns, sum(len(spec.terms) for spec in specification.groups))
+    fitting = SETTINGS.max_evidence // ((3 * columns + 100) * classes)
+    return int(np.clip(fitting, SETTINGS.min_rows, SETTINGS.max_rows))
 
 
 def _with_usable_groups(sample: Sample) -> Sample:

@@ -10,6 +10,7 @@ from bayesnb.families.shared.moments import ratio
 from bayesnb.inputs.labels import Labels, are_counts
 from bayesnb.model.specification import Specification
 from bayesnb.weighting.copies import find_repeats
+from bayesnb.weighting.settings import SETTINGS
 from bayesnb.weighting.subsample import Sample
 
 
@@ -26,6 +27,7 @@ class Observations(NamedTuple):
 
 
 def as_observations(specification: Specification, sample: Sample) -> Observations:
+    """Merge equal rows, and scale all weights to the observations that they are worth."""
     y = sample.y
     repeats = find_repeats(specification, sample.table, weighted=bool((y.weights != 1).any()))
     key = repeats.distinct * len(y.classes) + y.codes
@@ -36,12 +38,14 @@ def as_observations(specification: Specification, sample: Sample) -> Observation
     merged = sample if len(first) == len(position) else sample.rows(first)
 
     # The weight of one observation: all of a copy's, and else 1 of a count, or a row's own.
-    weights, is_copy = np.bincount(position, y.weights), repeats.is_copy[first]
-    own = 1.0 if are_counts(y.weights) else np.bincount(position, y.weights**2) / weights
-    y = replace(merged.y, weights=weights, units=np.where(is_copy, weights, own))
+    weights = np.bincount(position, y.weights)
+    is_copy = repeats.is_copy[first]
+    unit = 1.0 if are_counts(y.weights) else np.bincount(position, y.weights**2) / weights
+    y = replace(merged.y, weights=weights, units=np.where(is_copy, weights, unit))
     y = _discounted_for_groups(_rescaled_to_effective_size(y))
-    copies = (np.bincount(position) - 1) @ is_copy
-    independent = y.groups is None and copies <= 0.001 * len(position)
+
+    copies = (np.bincount(position) - 1)[is_copy].sum()
+    independent = y.groups is None and copies <= SETTINGS.negligible_copies * len(position)
     return Observations(replace(merged, y=y), position, bool(independent))
 
 
@@ -63,8 +67,9 @@ def _discounted_for_groups(y: Labels) -> Labels:
 
 
 def intraclass_correlation(y: Labels) -> float:
-    """How far two observations of one group agree on the label: 0 by chance, and 1 always."""
-    groups, shares = pd.factorize(y.groups)[0], y.count / y.count.sum()
+    """Return how far two observations of one group agree on the label: 0 by chance, 1 always."""
+    groups = pd.factorize(y.groups)[0]
+    shares = y.count / y.count.sum()
     cell = pd.factorize(groups * len(shares) + y.codes)[0]
     with_itself = y.weights @ y.left_out
     pairs = (np.bincount(groups, y.weights) ** 2).sum() - with_itself

@@ -13,7 +13,7 @@ from bayesnb.weighting.settings import SETTINGS
 
 
 def group_folds(y: Labels, count: int) -> np.ndarray:
-    """Each row's fold. The groups are dealt out in the order of their mean label."""
+    """Return each row's fold. The groups are dealt out in the order of their mean label."""
     groups = np.unique(np.asarray(y.groups), return_inverse=True)[1]
     mean_label = np.bincount(groups, y.weights * y.codes) / np.bincount(groups, y.weights)
     return np.argsort(np.argsort(mean_label.round(9), kind="stable"))[groups] % count
@@ -24,10 +24,12 @@ def notify_of_undeclared_groups(table: Table, y: Labels) -> None:
     if not isinstance(table, FrameTable):
         return
     for position, name in enumerate(table.names):
-        if (ids := _as_ids(table, position)) is None:
+        ids = _as_ids(table, position)
+        if ids is None:
             continue
         known = y.rows(np.flatnonzero(ids >= 0))
-        codes, ones = ids[ids >= 0], np.ones(len(known.codes))
+        codes = ids[ids >= 0]
+        ones = np.ones(len(codes))
         agreement = intraclass_correlation(Labels(y.classes, known.codes, ones, codes))
         if agreement < SETTINGS.min_id_agreement:
             continue
@@ -42,7 +44,7 @@ def notify_of_undeclared_groups(table: Table, y: Labels) -> None:
 
 
 def _as_ids(table: Table, position: int) -> np.ndarray | None:
-    """A column's codes in the order of its values, if it has many that repeat and could be ids."""
+    """Return a column's codes in the order of its values, if many repeat and could be ids."""
     column = table.column(position)
     if column.dtype.kind in "bmM" or (column.dtype.kind == "f" and (column % 1 > 0).any()):
         return None
@@ -56,7 +58,7 @@ def _as_ids(table: Table, position: int) -> np.ndarray | None:
 
 
 def _neighbours_agree(codes: np.ndarray, labels: np.ndarray) -> bool:
-    """Whether adjacent values have the same label, as those of a strong predictor do."""
+    """Say whether adjacent values have the same label, as those of a strong predictor do."""
     in_order = labels[np.unique(codes, return_index=True)[1]]
     shares = np.bincount(in_order) / len(in_order)
     return bool(np.mean(in_order[1:] != in_order[:-1]) < (1 - shares @ shares) / 2)

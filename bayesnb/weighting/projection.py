@@ -20,50 +20,61 @@ from bayesnb.weighting.settings import SETTINGS
 class Projection(Record):
     """`hessian` is over the weights and biases. `expected` marks the terms that most rows had.
 
-    `error_scale` turns what a projection loses of the Hessian into the variance of a logit.
+    `error_scale` turns what a projection loses of the Hessian into the variance of a logit. A term
+    that has only a share of its cells keeps that share, to the `partial_power`, of its weight.
     """
 
     hessian: np.ndarray
     expected: np.ndarray
     error_scale: float
+    partial_power: float
 
     @classmethod
     def of(cls, regression: Regression, mode: np.ndarray) -> Self:
         present = regression.evidence.any(axis=1) @ regression.counts
         expected = present >= SETTINGS.min_presence * regression.counts.sum()
-        hessian = regression.hessian(SETTINGS.projection_temper * mode)
+        return cls.of_hessian(regression.hessian(SETTINGS.projection_temper * mode), expected)
+
+    @classmethod
+    def of_hessian(cls, hessian: np.ndarray, expected: np.ndarray) -> Self:
         information = hessian.diagonal()[len(expected) :].sum()
-        return cls(hessian, expected, float(1 / information))
+        return cls(hessian, expected, float(1 / information), SETTINGS.partial_power)
 
     def error(self, coefficients: np.ndarray, matrix: np.ndarray) -> float:
-        """The variance of what the absent terms might have added to each logit, beyond what one of
-        the `matrices` makes up for."""
+        """Return the variance of the absent evidence that a `matrix` cannot make up for."""
         change = coefficients - coefficients @ matrix
         return self.error_scale * (change @ self.hessian @ change)
 
     def matrices(self, completeness: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """The rows that are alike, each time with the matrix that their coefficients go through.
+        """Yield the rows that are alike, with the matrix that their coefficients go through.
 
         `completeness`, of shape (rows, terms), is the share of its cells that each term has.
         """
-        patterns, which = np.unique(completeness, axis=0, return_inverse=True)
-        order = np.argsort(which, kind="stable")
-        for pattern, rows in zip(
-            patterns, np.split(order, np.cumsum(np.bincount(which))), strict=False
-        ):
+        patterns, pattern_of_row = np.unique(completeness, axis=0, return_inverse=True)
+        order = np.argsort(pattern_of_row, kind="stable")
+        ends = np.cumsum(np.bincount(pattern_of_row))
+        for pattern, rows in zip(patterns, np.split(order, ends[:-1]), strict=True):
             yield rows, self._matrix(pattern)
 
     def _matrix(self, completeness: np.ndarray) -> np.ndarray:
-        biases = np.ones(len(self.hessian) - len(completeness))
-        share, expected = np.r_[completeness, biases], np.r_[self.expected, biases > 0]
-        absent, partial = (share == 0) & expected, (share > 0) & (share < 1)
+        biases = len(self.hessian) - len(completeness)
+        share = np.append(completeness, np.ones(biases))
+        expected = np.append(self.expected, np.ones(biases, bool))
+        absent = (share == 0) & expected
+        present = share > 0
+        whole = share == 1
+        partial = present & ~whole
+
         matrix = np.eye(len(share))
-        matrix[np.ix_(absent, share > 0)] = self._regression(absent, share > 0)
-        # A term over many columns, some of them missing, keeps only a part of its weight.
-        kept, moved = np.sqrt(share[partial]), matrix[:, partial]
-        matrix[:, share == 1] += (moved * (1 - kept)) @ self._regression(partial, share == 1)
+        matrix[np.ix_(absent, present)] = self._regression(absent, present)
+        # A term over many columns, some of them missing, hands on only a part of its weight.
+        kept = share[partial] ** self.partial_power
+        handed_on = matrix[:, partial] * (1 - kept)
+        matrix[:, whole] += handed_on @ self._regression(partial, whole)
         matrix[:, partial] *= kept
         return matrix
 
-    def _regression(self, of: np.ndarray, on: np.ndarray) -> np.ndarray:
-        return np.linalg.solve(self.hessian[np.ix_(on, on)], self.hessian[np.ix_(on, of)]).T
+    def _regression(self, outcomes: np.ndarray, predictors: np.ndarray) -> np.ndarray:
+        """Return the slopes of some terms' evidence on that of others: (outcomes, predictors)."""
+        among_predictors = self.hessian[np.ix_(predictors, predictors)]
+        return np.linalg.solve(among_predictors, self.hessian[np.ix_(predictors, outcomes)]).T

@@ -18,6 +18,7 @@ from bayesnb.inputs.table import Table
 from bayesnb.limits import require_room
 from bayesnb.model.blocks import batches
 from bayesnb.model.fitted import softmax
+from bayesnb.model.streams import Stream, stream_rng, stream_seed
 from bayesnb.weighting.model import Coefficients, WeightedModel
 from bayesnb.weighting.regression import Regression
 from bayesnb.weighting.settings import SETTINGS
@@ -49,11 +50,11 @@ def pymc_model(model: WeightedModel, regression: Regression, table: Table, trace
         for each in sites:
             params, at = (
                 each.block.family.pymc_parameters(each.scope, each.prior),
-                model.site_positions(table),
+                model.predictor(table).site.positions,
             )
             logit += params["site_intercept"] + params["site_effect"][at] * (at >= 0)[:, None]
             # Effects of a column that vary between sites are held at their means.
-            logit += model.site_moments(table)[0] - cast(SiteOffsets, model.sites).mean[at]
+            logit += model.predictor(table).site.mean - cast(SiteOffsets, model.sites).mean[at]
         if traced:
             logit += pm.Data("offset", np.zeros((len(codes), len(model.classes))), dims=dims[::2])
             logit = pm.Deterministic("logit", logit, dims=dims[::2])
@@ -142,10 +143,10 @@ def weighted_check_groups(
     chains, draws, terms = model.chains.chains, model.chains.draws, len(regression.priors)
     require_room(len(table) * chains * draws, f"checking {len(table):,} rows", "pass fewer rows")
     rng, (rate, precision) = (
-        np.random.default_rng(model.seed(len(model.blocks), 6)),
+        stream_rng(model, Stream.PREDICTIVE_CHECKS),
         regression.prior,
     )
-    seed = tuple(model.seed(len(model.blocks), 7))
+    seed = tuple(stream_seed(model, Stream.WEIGHT_PRIOR_DRAWS))
     prior = truncated_normal(0 * rate, precision, rate, terms, REPLICATES, seed)
     posterior, of_new_rows = model.coefficient_draws(draws), model.logits_by_draw(draws)
     deviations = posterior - posterior.mean(axis=0)

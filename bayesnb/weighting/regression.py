@@ -7,16 +7,24 @@ Evidence here has shape (terms, classes, rows), in which sums over classes are f
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from itertools import compress
+from typing import NamedTuple, Self
 
 import numpy as np
-from scipy.linalg import block_diag, solve_triangular
+from scipy.linalg import solve_triangular
 from scipy.optimize import nnls
 
 from bayesnb.model.blocks import batches
 from bayesnb.notices import notify
 from bayesnb.weighting.settings import SETTINGS
 from bayesnb.weighting.terms.prior import WeightPrior, weight_prior
+
+
+class CoefficientPrior(NamedTuple):
+    """The log density `-rate @ c - c @ precision @ c / 2`, where no weight in `c` is negative."""
+
+    rate: np.ndarray
+    precision: np.ndarray
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,124 +41,142 @@ class Regression:
     codes: np.ndarray
     counts: np.ndarray
     offset: np.ndarray | None = None
-    learnt_prior: tuple[np.ndarray, np.ndarray] | None = None
+    learnt_prior: CoefficientPrior | None = None
 
     @cached_property
-    def prior(self) -> tuple[np.ndarray, np.ndarray]:
-        """The `rate` and `precision` of all coefficients, as in `weight_prior`."""
+    def prior(self) -> CoefficientPrior:
+        """The prior of all coefficients."""
         if self.learnt_prior is not None:
             return self.learnt_prior
-        rate, precision = weight_prior(self.priors)
-        of_bias = np.eye(len(self.log_prior)) / SETTINGS.bias_sd**2
-        return np.r_[rate, np.zeros(len(of_bias))], block_diag(precision, of_bias)
+        terms = len(self.priors)
+        rate = np.zeros(terms + len(self.log_prior))
+        precision = np.eye(len(rate)) / SETTINGS.bias_sd**2
+        rate[:terms], precision[:terms, :terms] = weight_prior(self.priors)
+        return CoefficientPrior(rate, precision)
+
+    @cached_property
+    def _observed(self) -> np.ndarray:
+        """Each row's count under its own class, of shape (classes, rows)."""
+        is_label = np.arange(len(self.log_prior))[:, None] == self.codes
+        return np.where(is_label, self.counts, 0.0)
 
     def only(self, terms: np.ndarray) -> Self:
-        """With the terms that a mask picks."""
-        priors = [prior for prior, kept in zip(self.priors, terms, strict=True) if kept]
+        """Return the regression on the terms that a mask picks."""
+        if terms.all():
+            return self
+        priors = list(compress(self.priors, terms))
         return replace(self, evidence=self.evidence[terms], priors=priors)
 
-    def extended(
-        self, at: np.ndarray, evidence: np.ndarray, priors: Sequence[WeightPrior]
-    ) -> tuple[Self, np.ndarray]:
-        """With more terms, and the coefficients `at` with zeros for them."""
+    def extended(self, evidence: np.ndarray, priors: Sequence[WeightPrior]) -> Self:
+        """Return the regression with more terms after its own."""
         joined = np.concatenate([self.evidence, evidence])
-        at = np.insert(at, len(self.priors), np.zeros(len(priors)))
-        return replace(self, evidence=joined, priors=[*self.priors, *priors]), at
+        return replace(self, evidence=joined, priors=[*self.priors, *priors])
 
     def log_proba(self, coefficients: np.ndarray) -> np.ndarray:
-        """Of shape (classes, rows)."""
-        weight, bias = np.split(coefficients, [len(self.priors)])
-        logits = np.tensordot(weight, self.evidence, 1) + (self.log_prior + bias)[:, None]
+        """Return the log probabilities, of shape (classes, rows)."""
+        terms, classes, rows = self.evidence.shape
+        logits = coefficients[:terms] @ self.evidence.reshape(terms, classes * rows)
+        logits = logits.reshape(classes, rows) + (self.log_prior + coefficients[terms:])[:, None]
         if self.offset is not None:
             logits += self.offset
         logits -= logits.max(axis=0)
         return logits - np.log(np.exp(logits).sum(axis=0))
 
     def residuals(self, proba: np.ndarray) -> np.ndarray:
-        """Observed less expected counts, of shape (classes, rows)."""
-        return ((np.arange(len(proba))[:, None] == self.codes) - proba) * self.counts
+        """Return the observed less the expected counts, of shape (classes, rows)."""
+        return self._observed - proba * self.counts
 
     def loss(self, coefficients: np.ndarray) -> tuple[float, np.ndarray]:
-        """The negative log posterior up to a constant, and the probabilities behind it."""
-        rate, precision = self.prior
+        """Return the negative log posterior up to a constant, and the probabilities behind it."""
         log_proba = self.log_proba(coefficients)
-        fit = self.counts @ log_proba[self.codes, np.arange(len(self.codes))]
-        return (rate + precision @ coefficients / 2) @ coefficients - fit, np.exp(log_proba)
+        log_likelihood = self.counts @ log_proba[self.codes, np.arange(len(self.codes))]
+        penalty = (self.prior.rate + self.prior.precision @ coefficients / 2) @ coefficients
+        return penalty - log_likelihood, np.exp(log_proba)
 
     def mode(
         self, start: np.ndarray | None = None, tolerance: float = SETTINGS.tolerance
     ) -> np.ndarray:
-        """By Newton's method under the bounds, until a step promises under `tolerance` nats."""
-        at = np.zeros(sum(self.evidence.shape[:2])) if start is None else start
-        loss, proba = self.loss(at)
+        """Take Newton's steps under the bounds, until one promises less than `tolerance` nats."""
+        coefficients = np.zeros(len(self.prior.rate)) if start is None else start
+        loss, proba = self.loss(coefficients)
         for _ in range(SETTINGS.max_steps):
-            gradient = self._gradient(at, proba)
-            step = self._newton_step(at, gradient, proba)
-            newton_decrement = -gradient @ step
+            gradient = self._gradient(coefficients, proba)
+            step = self._newton_step(coefficients, gradient, proba)
+            promised = -gradient @ step
+            # Armijo's rule halves the step until the loss falls by a part of what it promises.
             for length in 0.5 ** np.arange(30):
-                lower, proba = self.loss(at + length * step)
-                if lower <= loss - 0.01 * length * newton_decrement + 1e-12 * abs(loss):
+                new_loss, proba = self.loss(coefficients + length * step)
+                if new_loss <= loss - 0.01 * length * promised + 1e-12 * abs(loss):
                     break
-            at, loss = at + length * step, lower
-            if length * newton_decrement < tolerance:
-                break
-        else:
-            notify(
-                f"the evidence weights have not converged in {SETTINGS.max_steps} steps, so the "
-                "probabilities may be off; check for extreme sample weights, or use "
-                "inference='nuts'"
-            )
-        return at
+            coefficients = coefficients + length * step
+            loss = new_loss
+            if length * promised < tolerance:
+                return coefficients
+        notify(
+            f"the evidence weights have not converged in {SETTINGS.max_steps} steps, so the "
+            "probabilities may be off; check for extreme sample weights, or use inference='nuts'"
+        )
+        return coefficients
 
     def dispensable(self, mode: np.ndarray, price: np.ndarray) -> np.ndarray:
-        """The terms that lower the loss by less than their `price`, as a share of it.
+        """Mark the terms that lower the loss by less than their `price`, as a share of it.
 
         They are taken out one by one from its quadratic approximation, the others making up for
-        each.
+        each. Taking out term `j` costs `weight_j ** 2 / (2 * covariance_jj)`.
         """
-        (loss, proba), terms = self.loss(mode), np.flatnonzero(mode[: len(self.priors)] > 0)
-        covariance = np.linalg.inv(self._hessian(terms, proba))[: len(terms), : len(terms)]
-        weight, left = mode[terms], np.flatnonzero(price[terms] > 0)
+        loss, proba = self.loss(mode)
         dropped = mode[: len(self.priors)] == 0
-        while len(left):
-            worth = weight[left] ** 2 / (2 * covariance[left, left] * loss * price[terms[left]])
+        terms = np.flatnonzero(mode[: len(self.priors)] > 0)
+        covariance = np.linalg.inv(self._hessian(terms, proba))[: len(terms), : len(terms)]
+        weight = mode[terms]
+        priced = np.flatnonzero(price[terms] > 0)
+        while len(priced):
+            gain = weight[priced] ** 2 / (2 * covariance[priced, priced])
+            worth = gain / (loss * price[terms[priced]])
             if worth.min() >= 1:
                 break
-            least = left[worth.round(6).argmin()]
+            least = priced[worth.round(6).argmin()]
             pull = covariance[least] / covariance[least, least]
-            weight, covariance = (
-                weight - pull * weight[least],
-                covariance - np.outer(pull, covariance[least]),
-            )
-            dropped[terms[least]], left = True, left[left != least]
+            weight = weight - pull * weight[least]
+            covariance = covariance - np.outer(pull, covariance[least])
+            dropped[terms[least]] = True
+            priced = priced[priced != least]
         return dropped
 
     def laplace(self, mode: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The loss to second order: a root of the inverse of its Hessian, and its slope.
+        """Return the loss to second order: a root of the inverse of its Hessian, and its slope.
 
         The slope is zero but for the weights that rest on their bound.
         """
-        slope = self._gradient(mode, self.loss(mode)[1]) * (mode == 0)
-        return np.linalg.inv(np.linalg.cholesky(self.hessian(mode))).T, slope
+        gradient = self._gradient(mode, self.loss(mode)[1])
+        root = np.linalg.inv(np.linalg.cholesky(self.hessian(mode))).T
+        return root, np.where(mode == 0, gradient, 0.0)
 
     def hessian(self, coefficients: np.ndarray) -> np.ndarray:
+        """Return the Hessian of the loss in all coefficients."""
         return self._hessian(np.arange(len(self.priors)), self.loss(coefficients)[1])
 
     def _with_biases(self, terms: np.ndarray) -> np.ndarray:
-        return np.r_[terms, len(self.priors) + np.arange(len(self.log_prior))]
+        return np.concatenate([terms, len(self.priors) + np.arange(len(self.log_prior))])
 
-    def _gradient(self, at: np.ndarray, proba: np.ndarray) -> np.ndarray:
-        (rate, precision), residuals = self.prior, self.residuals(proba)
-        score = np.r_[np.tensordot(self.evidence, residuals, 2), residuals.sum(axis=1)]
-        return rate + precision @ at - score
+    def _gradient(self, coefficients: np.ndarray, proba: np.ndarray) -> np.ndarray:
+        residuals = self.residuals(proba)
+        of_weights = self.evidence.reshape(len(self.priors), residuals.size) @ residuals.ravel()
+        score = np.concatenate([of_weights, residuals.sum(axis=1)])
+        return self.prior.rate + self.prior.precision @ coefficients - score
 
     def _hessian(self, terms: np.ndarray, proba: np.ndarray) -> np.ndarray:
-        """For some terms, and all biases."""
-        free, size = self._with_biases(terms), len(terms)
-        hessian = self.prior[1][np.ix_(free, free)]
+        """Return the Hessian in the weights of some `terms`, and all biases.
+
+        Each row adds the covariance of its evidence over the classes, under its probabilities.
+        """
+        free = self._with_biases(terms)
+        size = len(terms)
+        hessian = self.prior.precision[np.ix_(free, free)]
         for rows in batches(len(self.codes), 8 * size * len(proba)):
-            p, evidence = proba[:, rows], self.evidence[terms, :, rows]
+            p = proba[:, rows]
             expected = p * self.counts[rows]
+            evidence = self.evidence[terms, :, rows]
             evidence -= np.einsum("tkn,kn->tn", evidence, p)[:, None]
             hessian[size:, :size] += np.einsum("tkn,kn->kt", evidence, expected)
             hessian[size:, size:] += np.diag(expected.sum(axis=1)) - expected @ p.T
@@ -161,20 +187,33 @@ class Regression:
         # Under huge sample weights, rounding would swamp the prior between duplicate terms.
         return hessian + 1e-11 * np.diag(np.diag(hessian))
 
-    def _newton_step(self, at: np.ndarray, gradient: np.ndarray, proba: np.ndarray) -> np.ndarray:
-        """To the lowest point of the quadratic approximation that has no negative weight."""
-        weight, slope = at[: len(self.priors)], gradient[: len(self.priors)]
-        steepest = np.sort(np.r_[slope[weight == 0], np.zeros(SETTINGS.max_new_active)])[
-            SETTINGS.max_new_active - 1
-        ]
-        terms = np.flatnonzero((weight > 0) | (slope < steepest * (1 - 1e-6)))
-        # With the biases first, the Cholesky feature ends in that of the weights' own problem.
+    def _moving_terms(self, weight: np.ndarray, slope: np.ndarray) -> np.ndarray:
+        """Return the terms that have a weight, and those at zero that would gain most by one."""
+        limit = SETTINGS.max_new_active
+        slopes_at_zero = np.concatenate([slope[weight == 0], np.zeros(limit)])
+        threshold = np.sort(slopes_at_zero)[limit - 1]
+        return np.flatnonzero((weight > 0) | (slope < threshold * (1 - 1e-6)))
+
+    def _newton_step(
+        self, coefficients: np.ndarray, gradient: np.ndarray, proba: np.ndarray
+    ) -> np.ndarray:
+        """Return the step to the quadratic approximation's lowest point within the bounds.
+
+        With the Hessian `upper.T @ upper`, that is the least squares problem
+        `upper @ step = target`.
+        """
         classes = len(proba)
-        free = np.roll(self._with_biases(terms), classes)
-        upper = np.linalg.cholesky(np.roll(self._hessian(terms, proba), classes, (0, 1))).T
-        target = -solve_triangular(upper, gradient[free], trans="T")
-        step, corner = np.zeros(len(at)), upper[classes:, classes:]
+        weight = coefficients[:-classes]
+        terms = self._moving_terms(weight, gradient[:-classes])
+
+        # With the biases first, the Cholesky factor ends in that of the weights' own problem.
+        order = np.roll(np.arange(len(terms) + classes), classes)
+        upper = np.linalg.cholesky(self._hessian(terms, proba)[np.ix_(order, order)]).T
+        target = -solve_triangular(upper, gradient[self._with_biases(terms)[order]], trans="T")
+
+        step = np.zeros(len(coefficients))
         if len(terms):
+            corner = upper[classes:, classes:]
             goal = corner @ weight[terms] + target[classes:]
             step[terms] = nnls(corner, goal, maxiter=100 * len(terms))[0] - weight[terms]
         rest = target[:classes] - upper[:classes, classes:] @ step[terms]

@@ -6,9 +6,29 @@ leaves saved models as they are.
 
 from dataclasses import dataclass
 
+from bayesnb.records import Record
+
+
+@dataclass(frozen=True)
+class DrawSettings(Record):
+    """The constants behind draws and intervals, which a model stores whole."""
+
+    common_error: float = 0.75
+    """The share of the spread from the terms' parameters that is common to a population."""
+    max_spread: float = 0.07
+    """The draws' skew and noise move a normal bound by up to about an eighth of this."""
+    max_sd: float = 2.0
+    """Log odds with a larger spread are too far from linear for a normal bound."""
+    centring_steps: int = 4
+    """They bring the mean of a row's draws to its prediction, to about three digits."""
+    burn_in: int = 100
+    """The chain of the weights starts at their mode, which it forgets in a few steps."""
+
 
 @dataclass(frozen=True)
 class Settings:
+    """The constants of a fit. Those that only terms read are in `terms.settings`."""
+
     # The sample from which bins, terms and weights are learnt.
     max_rows: int = 100_000
     """More rows still enter the statistics, but hardly change the choice of terms or weights."""
@@ -23,6 +43,8 @@ class Settings:
     # Repeated rows and groups.
     min_occupancy: float = 0.05
     """A repeat is put down to chance if about this share of the cells beside it hold a row."""
+    negligible_copies: float = 0.001
+    """Copies in this share of the rows give away too few labels to move a weight."""
     group_folds: int = 10
     """Groups are left out a tenth at a time, which is close to one at a time and far cheaper."""
     min_id_levels: int = 20
@@ -36,87 +58,24 @@ class Settings:
     """The log Bayes factor that each needs. It is low, since such effects are shrunk anyway."""
     backfitting_rounds: int = 5
     """Site effects and weights hardly depend on each other, so fitting them in turn is quick."""
+    flat_site_sd: float = 10.0
+    """Under this spread between sites, an effect is not shrunk at all."""
 
     # Damping.
     knee: float = 8.0
     """Odds of 3,000 to 1 from one term are likelier to be a wrong tail than the truth."""
-    multivariate_knee: float = 16.0
-    """A term that reads the whole row can earn longer odds."""
 
     # The prior of the weights.
-    weight_sd: float = 0.3
-    """Terms of one kind are counted twice to about the same degree."""
-    pool_sd: float = 0.5
-    """That common degree lies between none and the weight 1 of plain Naive Bayes."""
-    joint_weight_sd: float = 1.0
-    """A term of many columns or words could predict by itself, with a weight near 1."""
-    weight_rate: float = 1.0
-    """The slope of the likelihood that a term needs to get any weight."""
-    table_rate: float = 3.0
-    """Chance gives steeper slopes to contingency tables, which have more parameters."""
-    null_score_scale: float = 3.0
-    """The slope that a sum of noise columns seldom passes, over the root of their number."""
     bias_sd: float = 1.0
     """The biases only correct what damping and weighting do to the class prior."""
 
     # Columns and their bins.
     max_columns: int = 256
     """Columns with weights and added terms of their own. The solver is cubic in them."""
-    fine_bins: int = 128
-    """Every cut is one of these quantiles, so that a number is binned only once."""
-    even_bins: int = 8
-    """Enough to show a column's shape from a few hundred rows."""
     coarse_bins: int = 3
     """Low, middle and high keep a table of several columns small."""
-    max_cuts: int = 8
-    """Supervised cuts, which bounds the tables that they enter."""
-    cut_penalty: float = 3.0
-    """Log prior odds against a cut, whose choice leave-one-out evidence cannot undo."""
-    max_levels: int = 24
-    """Rarer levels are lumped, since they would leave a joint table nearly empty."""
     pseudo_count: float = 3.0
     """The rows with which a cell is shrunk towards what its parts predict."""
-
-    bandwidths: tuple[float, ...] = (0.12, 0.04)
-    """Of the smoothed histograms, in shares of 1,000 rows: one for trends, and one for detail."""
-    monotone_margin: float = 2.0
-    """The nats by which a curve must beat its monotone version before it may turn."""
-
-    # Nested histograms.
-    partitions: int = 48
-    """Their mean is smooth enough at this number, and prediction is linear in it."""
-    max_leaves: int = 5000
-    """About the most cells in one partition, which bounds the model's size."""
-    min_split_score: float = 0.5
-    """The least chi-squared of a cut. It is low, since a cut may pay off only with the next."""
-    nested_pseudo_counts: tuple[float, ...] = (0.5, 8.0)
-    """The rows with which a cell is shrunk to its parent: for sharp rules, and for noisy labels."""
-    split_bins: int = 32
-    """The places in a column at which a cell may be cut. Their random shift smooths the mean."""
-
-    # Multivariate normal terms.
-    covariance_types: tuple[tuple[str, bool, float], ...] = (
-        ("shared covariance", True, 1.0),
-        ("class covariances", False, 0.2),
-        ("shrunken class covariances", False, 3.0),
-    )
-    """Whether classes share it, and the prior's rows for each column. The weights choose."""
-    mean_strength: float = 0.01
-    """The rows behind the prior of a class mean, which is then nearly flat."""
-    min_variance: float = 0.01
-    """A column that is constant within classes would give the prior no scale."""
-    ridge: float = 0.05
-    """It keeps the correlations invertible when columns are copies."""
-    max_covariance_numbers: int = 2**22
-    """Past this, covariances for each class cost more time than they are worth."""
-
-    # Text.
-    length_powers: tuple[tuple[str, float], ...] = (
-        ("summed", 0.0),
-        ("over root length", 0.5),
-        ("over length", 1.0),
-    )
-    """The words of a document repeat each other, by anything from not at all to entirely."""
 
     # The search for interactions.
     rounds: int = 4
@@ -150,6 +109,8 @@ class Settings:
     projection_temper: float = 1 / 3
     """The terms' covariance is taken at logits shrunk by this, since a row that lacks columns is
     less sure of its class than the training rows were."""
+    partial_power: float = 0.5
+    """A term with a quarter of its cells keeps half of its weight, as the cells overlap."""
 
     # The solver.
     tolerance: float = 1e-6
@@ -168,8 +129,6 @@ class Settings:
     """These do for a large table, in which the parameters add little uncertainty."""
     max_refit_rows: int = 10_000
     """With more rows, only the weights overfit enough to need refitting for prediction sets."""
-    importance_draws: int = 200
-    """For leaving a row out of a sampled family. One row changes its posterior little."""
     conformal_folds: int = 5
     """A fit on four fifths of the rows is close to the fit on all of them."""
     loo_folds: int = 20
@@ -199,6 +158,10 @@ class Settings:
         curve follows the coverage in `benchmarks/intervals.py`.
         """
         return min(1.2, max(0.4, (rows / 300) ** -0.45))
+
+    def search_rounds(self, rows: float) -> int:
+        """The number of rounds in the search for interactions, which grows slowly with the rows."""
+        return round(self.rounds * self.growth(rows) ** 0.3)
 
     def growth(self, rows: float) -> float:
         """The factor by which resolution grows in a table of this many `rows`."""

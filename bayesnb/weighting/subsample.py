@@ -12,14 +12,14 @@ from bayesnb.inputs.hashing import hash_levels, mixed, uniform
 from bayesnb.inputs.labels import Labels
 from bayesnb.inputs.levels import offsets
 from bayesnb.inputs.table import SparseTable, Table
+from bayesnb.model.recognition import fingerprint_of, hash_block, row_hashes
 from bayesnb.model.rows import Rows, RowsInMemory, map_rows
 from bayesnb.model.specification import Specification, SufficientStatistics
-from bayesnb.weighting.copies import hash_block, row_hashes
 
 
 @dataclass(frozen=True, eq=False)
 class Sample:
-    """Of the rows seen, those with the lowest random `keys` in their class.
+    """A sample holds those of the rows seen that have the lowest random `keys` in their class.
 
     It is `whole` if that is all of them. The `fingerprint` is of all the rows seen.
     """
@@ -30,13 +30,18 @@ class Sample:
     whole: bool = True
     fingerprint: float = 0.0
 
+    @classmethod
+    def of(cls, table: Table, y: Labels) -> "Sample":
+        """Return the sample that holds all of these rows."""
+        return cls(table, y, np.zeros(len(table)))
+
     def rows(self, which: np.ndarray) -> "Sample":
         return replace(
             self, table=self.table.rows(which), y=self.y.rows(which), keys=self.keys[which]
         )
 
     def counts(self, class_count: np.ndarray) -> np.ndarray:
-        """Row weights of the sample's own total, with the classes in their true proportions."""
+        """Return row weights of the same total, with the classes in their true proportions."""
         correction = ratio(class_count / class_count.sum() * self.y.weights.sum(), self.y.count)
         return self.y.weights * correction[self.y.codes]
 
@@ -44,44 +49,42 @@ class Sample:
 def stratified_sample(
     specification: Specification, totals: SufficientStatistics, rows: Rows, size: int, seed: int
 ) -> Sample:
-    """All rows if there are at most `size`, else about that many, with rare classes favoured."""
+    """Take all rows if there are at most `size`, else about that many, favouring rare classes."""
     fewest = size / len(totals.classes) / 2
     quota = np.ceil(np.maximum(size * totals.count / totals.count.sum(), fewest))
     trim = partial(_trimmed, size, quota)
     if isinstance(rows, RowsInMemory):
-        table, y = specification.align(rows.table), rows.labels().among(totals.classes)
-        hashes = map_rows(
-            partial(row_hashes, specification), table, specification.dense_width(table), 1
-        )
+        table = specification.align(rows.table)
+        y = rows.labels().among(totals.classes)
+        width = specification.dense_width(table)
+        hashes = map_rows(partial(row_hashes, specification), table, width, 1)
         keys = _keys(specification, table, y, hashes) if len(table) > size else np.zeros(len(table))
-        return trim(Sample(table, y, keys, True, fingerprint(hashes, y)))
+        return trim(Sample(table, y, keys, True, fingerprint_of(hashes, y)))
     of_piece = partial(_of_piece, trim, specification, totals.classes, seed)
     return rows.reduce(specification, of_piece, partial(_merged, trim))
 
 
-def fingerprint(hashes: np.ndarray, y: Labels) -> float:
-    """A weighted sum that is the same for the same labelled rows, in any order or pieces."""
-    return float(y.weights @ uniform(mixed(hashes + hash_levels(y.classes.tolist())[y.codes])))
-
-
 def rank_in_class(codes: np.ndarray, keys: np.ndarray) -> np.ndarray:
-    """For each row, how many of its class have a lower key."""
-    order, sizes = np.lexsort((keys, codes)), np.bincount(codes)
+    """Return for each row how many of its class have a lower key."""
+    order = np.lexsort((keys, codes))
+    sizes = np.bincount(codes)
     rank = np.empty(len(codes), int)
     rank[order] = np.arange(len(codes)) - np.repeat(offsets(sizes), sizes)
     return rank
 
 
 def _keys(specification: Specification, table: Table, y: Labels, hashes: np.ndarray) -> np.ndarray:
-    """Keys that look random, but follow from each row's cells, in any order and any units.
+    """Return keys that look random, but follow from each row's cells, in any order and units.
 
     Equal rows are spread evenly, by steps of the golden ratio.
     """
-    keys = pd.Series(hashes).groupby([hashes, y.codes]).cumcount().to_numpy() * (5**0.5 - 1) / 2
+    earlier_equals = pd.Series(hashes).groupby([hashes, y.codes]).cumcount().to_numpy()
+    keys = earlier_equals * (5**0.5 - 1) / 2
     for spec in specification.value_groups:
         cells = table.columns(spec.columns)
         if spec.family.input_kind == "number" and not isinstance(cells, SparseTable):
-            low, high = (extreme.reduce(cells.numbers(), axis=0) for extreme in (np.fmin, np.fmax))
+            low = np.fmin.reduce(cells.numbers(), axis=0)
+            high = np.fmax.reduce(cells.numbers(), axis=0)
             direction = ratio(1e6 * (1 + uniform(hash_levels(cells.names))), high - 1.0 * low)
             keys += map_rows(partial(_projected, low, direction), cells, cells.width, 1)
         else:
@@ -104,8 +107,8 @@ def _of_piece(
 ) -> Sample:
     # Pieces come in no fixed order, so each takes its random stream from its own content.
     rng = np.random.default_rng([seed, int(table.index[0]), zlib.crc32(y.codes.tobytes())])
-    mark = fingerprint(row_hashes(specification, table), y)
-    return trim(Sample(table, y.among(classes), rng.random(len(table)), True, mark))
+    fingerprint = fingerprint_of(row_hashes(specification, table), y)
+    return trim(Sample(table, y.among(classes), rng.random(len(table)), True, fingerprint))
 
 
 def _trimmed(size: int, quota: np.ndarray, sample: Sample) -> Sample:
@@ -118,5 +121,6 @@ def _trimmed(size: int, quota: np.ndarray, sample: Sample) -> Sample:
 def _merged(trim: partial, a: Sample, b: Sample) -> Sample:
     groups = None if a.y.groups is None else np.r_[a.y.groups, b.y.groups]
     y = Labels(a.y.classes, np.r_[a.y.codes, b.y.codes], np.r_[a.y.weights, b.y.weights], groups)
-    table, keys = a.table.stacked(b.table), np.r_[a.keys, b.keys]
+    table = a.table.stacked(b.table)
+    keys = np.r_[a.keys, b.keys]
     return trim(Sample(table, y, keys, a.whole and b.whole, a.fingerprint + b.fingerprint))

@@ -12,85 +12,86 @@ from typing import Any, cast
 import numpy as np
 
 from bayesnb.inputs.labels import Labels, locate
-from bayesnb.inputs.levels import offsets
 from bayesnb.inputs.table import Table
 from bayesnb.model.class_prior import ClassPrior
 from bayesnb.model.fitted import exact_block
+from bayesnb.model.streams import Stream, stream_rng
 from bayesnb.notices import notify
 from bayesnb.weighting.batch import Batch
 from bayesnb.weighting.conformal import ConformalScores
-from bayesnb.weighting.fit import regression_on
+from bayesnb.weighting.evidence import LabelledRows
 from bayesnb.weighting.model import Coefficients, WeightedModel
 from bayesnb.weighting.projection import Projection
-from bayesnb.weighting.regression import Regression
+from bayesnb.weighting.regression import CoefficientPrior, Regression
 from bayesnb.weighting.settings import SETTINGS
+from bayesnb.weighting.state import FitState, group_slices
 from bayesnb.weighting.terms.derived_features import DerivedFeatures
 
 
 def updated(
     old: WeightedModel, batch: Batch, count: np.ndarray, prior: ClassPrior
 ) -> WeightedModel:
-    """The `count` and the `prior` of the classes are those of all rows so far."""
-    sample, classes = batch.observations.sample, batch.statistics.classes
-    rows_before, rows = old.count.sum() * old.class_prior.scale, count.sum() * prior.scale
-    known = np.isin(np.arange(len(classes)), locate(old.classes, classes))
-    before = old if known.all() else _with_classes(old, classes, prior)
-    new, places = _with_rows(before, batch, count, prior)
-    places = np.r_[places, len(new.weighted_terms) + np.flatnonzero(known)]
+    """Return the model after a `batch`. The classes' `count` and `prior` are those of all rows."""
+    sample = batch.observations.sample
+    rows_before = old.count.sum() * old.class_prior.scale
+    rows = count.sum() * prior.scale
+    before = _with_classes(old, batch.statistics.classes, prior)
+    new = _with_rows(before, batch, count, prior)
+    places = _places_of_coefficients(old, new)
 
-    # Where a row cannot be left out of the new statistics, the old ones judge it.
-    leave_out = sample.y.groups is None and (sample.whole or batch.observations.independent)
-    judge, counts = new if leave_out else before, sample.counts(batch.statistics.count)
-    derived = DerivedFeatures(new.discretizer, sample.table)
-    regression = regression_on(judge, derived, sample.y, counts, judge.term_groups, leave_out)
-    if not leave_out:
-        regression = _with_terms(regression, new, places[: len(old.weighted_terms)])
-    if _is_repeated(old, batch):
-        regression = replace(regression, counts=0 * regression.counts)
+    # The batch is scored under the old weights, which have not seen its labels.
+    regression = _regression_on_batch(before, new, batch, places)
     start = np.zeros(len(new.coefficients.centre))
     start[places] = old.coefficients.centre
-    scores = _scores(regression, start, sample.y, new, rows)
+    families = sum(not block.holds_sites for block in new.blocks)
+    state = FitState(new.term_groups, families, regression, start)
+    scores = _scores(state, sample.y, new, rows)
+    if before is old:
+        scores = cast(ConformalScores, old.conformal).followed_by(scores)
 
     # The old evidence came from fewer rows than it now has, so what it taught is discounted.
     kept = rows_before / rows
-    regression = replace(
-        regression,
-        offset=_batch_shares(sample.y, counts, count) - regression.log_prior[:, None],
-        learnt_prior=_learnt_prior(old.coefficients, places, regression.prior, kept),
-    )
-    mode = regression.mode(start)
-    root, slope = regression.laplace(mode)
+    learnt_prior = _learnt_prior(old.coefficients, places, regression.prior, kept)
+    shares = _batch_shares(sample.y, sample.counts(batch.statistics.count), count)
+    state = replace(state, regression=replace(regression, learnt_prior=learnt_prior))
+    state = state.with_offset(shares - regression.log_prior[:, None]).solved(SETTINGS.tolerance)
+
+    root, slope = state.regression.laplace(state.coefficients)
     _notify_if_outgrown(new, rows_before, rows)
     return replace(
         new,
-        coefficients=Coefficients(mode, root, slope=slope),
-        conformal=cast(ConformalScores, old.conformal).followed_by(scores)
-        if known.all()
-        else scores,
+        coefficients=Coefficients(state.coefficients, root, slope=slope),
+        conformal=scores,
         fingerprint=None if old.fingerprint is None else old.fingerprint + sample.fingerprint,
-        projection=_projection(old.projection, places, regression, mode, kept),
+        projection=old.projection and _projection(old.projection, places, state, kept),
         unabsorbed=SETTINGS.unabsorbed(rows),
         batches=(*old.batches, sample.fingerprint)[-SETTINGS.remembered_batches :],
+        evidence_shares=_evidence_shares(old.evidence_shares, state, kept),
     )
 
 
 def _with_classes(model: WeightedModel, classes: np.ndarray, prior: ClassPrior) -> WeightedModel:
-    totals, at = model.statistics.reindex_classes(classes), locate(model.classes, classes)
+    """Return the model with any further `classes`, which have no rows yet."""
+    if len(classes) == len(model.classes):
+        return model
+    totals = model.statistics.reindex_classes(classes)
+    positions = locate(model.classes, classes)
+    term_groups = tuple(group.with_classes(positions, len(classes)) for group in model.term_groups)
     return replace(
         model,
         classes=classes,
         count=totals.count,
         class_prior=prior,
         blocks=tuple(map(exact_block, model.blocks, totals.by_block)),
-        term_groups=tuple(group.with_classes(at, len(classes)) for group in model.term_groups),
+        term_groups=term_groups,
         coefficients=Coefficients(np.zeros(len(model.weighted_terms) + len(classes))),
     )
 
 
 def _with_rows(
     model: WeightedModel, batch: Batch, count: np.ndarray, prior: ClassPrior
-) -> tuple[WeightedModel, np.ndarray]:
-    """The model with the batch in its statistics, and where each of its old terms has gone."""
+) -> WeightedModel:
+    """Return the model with the batch in its statistics, and with coefficients of zero."""
     totals = model.statistics.merge(batch.statistics)
     blocks = tuple(map(exact_block, model.blocks, totals.by_block))
 
@@ -100,78 +101,104 @@ def _with_rows(
 
     pairs = list(zip(model.blocks, blocks, strict=True))
     groups = tuple(group.updated(over_rows, pairs) for group in model.term_groups)
-    sizes, places = np.array([len(group.terms) for group in groups], int), [np.empty(0, int)]
-    for old, new, start in zip(model.term_groups, groups, offsets(sizes), strict=True):
-        terms, first_part = np.unique(old.term_of_part, return_index=True)
-        places.append(start + new.term_of_part[first_part[terms >= 0]])
-    zeros = Coefficients(np.zeros(sizes.sum() + len(count)))
+    zeros = Coefficients(np.zeros(sum(len(group.terms) for group in groups) + len(count)))
     return replace(
         model, count=count, class_prior=prior, blocks=blocks, term_groups=groups, coefficients=zeros
-    ), np.concatenate(places)
+    )
 
 
 def _of_piece(statistics: Callable, model: WeightedModel, table: Table, y: Labels) -> Any:
     return statistics(DerivedFeatures(model.discretizer, table), y.among(model.classes))
 
 
-def _with_terms(regression: Regression, model: WeightedModel, places: np.ndarray) -> Regression:
-    """With all of the `model`'s terms. Those that are new have no evidence yet."""
-    priors = [prior for group in model.term_groups for prior in group.priors]
+def _places_of_coefficients(old: WeightedModel, new: WeightedModel) -> np.ndarray:
+    """Return where each old coefficient stands among the new, which may be more."""
+    places = []
+    slices = group_slices(new.term_groups)
+    for before, after, terms in zip(old.term_groups, new.term_groups, slices, strict=True):
+        old_terms, first_part = np.unique(before.term_of_part, return_index=True)
+        places.append(terms.start + after.term_of_part[first_part[old_terms >= 0]])
+    places.append(len(new.weighted_terms) + locate(old.classes, new.classes))
+    return np.concatenate(places)
+
+
+def _regression_on_batch(
+    before: WeightedModel, new: WeightedModel, batch: Batch, places: np.ndarray
+) -> Regression:
+    """Return the regression on all of the `new` terms, with evidence that no row gave itself."""
+    sample = batch.observations.sample
+    counts = sample.counts(batch.statistics.count)
+    if _is_repeated(before, batch):
+        counts = np.zeros_like(counts)
+    derived = DerivedFeatures(new.discretizer, sample.table)
+    if sample.y.groups is None and (sample.whole or batch.observations.independent):
+        return LabelledRows(derived, sample.y, counts).regression(new, new.term_groups)
+
+    # These rows cannot be left out of the new statistics, so the old ones judge them, and a term
+    # that is new has no evidence yet.
+    labelled = LabelledRows(derived, sample.y, counts, left_out=False)
+    regression = labelled.regression(before, before.term_groups)
+    priors = [prior for group in new.term_groups for prior in group.priors]
     evidence = np.zeros((len(priors), *regression.evidence.shape[1:]))
-    evidence[places] = regression.evidence
+    evidence[places[: len(regression.priors)]] = regression.evidence
     return replace(regression, evidence=evidence, priors=priors)
 
 
 def _learnt_prior(
-    old: Coefficients, places: np.ndarray, default: tuple[np.ndarray, np.ndarray], kept: float
-) -> tuple[np.ndarray, np.ndarray]:
-    """The old posterior to the power `kept`, times the `default` prior to the rest."""
-    whiten, at = np.linalg.inv(np.asarray(old.root)), np.ix_(places, places)
-    hessian, slope = whiten.T @ whiten, 0 if old.slope is None else old.slope
-    rate, precision = (each.copy() for each in default)
+    old: Coefficients, places: np.ndarray, default: CoefficientPrior, kept: float
+) -> CoefficientPrior:
+    """Return the old posterior to the power `kept`, times the `default` prior to the rest."""
+    slope, hessian = old.expansion()
+    block = np.ix_(places, places)
+    rate = default.rate.copy()
     rate[places] += kept * (slope - hessian @ old.centre - rate[places])
-    precision[at] += kept * (hessian - precision[at])
-    return rate, precision
+    precision = default.precision.copy()
+    precision[block] += kept * (hessian - precision[block])
+    return CoefficientPrior(rate, precision)
 
 
 def _batch_shares(y: Labels, counts: np.ndarray, overall: np.ndarray) -> np.ndarray:
-    """The log class shares among the batch's other rows, of shape (classes, rows).
+    """Return the log class shares among the batch's other rows, of shape (classes, rows).
 
     A batch may be picked by its labels, as when users report spam. With these shares in the place
     of the class prior, that does not move the biases.
     """
-    own = np.eye(len(overall))[:, y.codes] * counts * y.left_out / y.weights
-    others = np.maximum(np.bincount(y.codes, counts, len(overall))[:, None] - own, 0)
+    of_row = np.eye(len(overall))[:, y.codes] * counts * y.left_out / y.weights
+    others = np.maximum(np.bincount(y.codes, counts, len(overall))[:, None] - of_row, 0)
     others += SETTINGS.batch_share_rows * ((overall + 1) / (overall + 1).sum())[:, None]
     return np.log(others / others.sum(axis=0))
 
 
-def _scores(
-    regression: Regression, start: np.ndarray, y: Labels, model: WeightedModel, rows: float
-) -> ConformalScores:
-    """Under the old weights, which have not seen these labels."""
-    rng = np.random.default_rng(model.seed(len(model.blocks), 6))
-    order = rng.permutation(np.flatnonzero(regression.counts))
-    logits = regression.log_proba(start).T[order] - regression.log_prior
+def _scores(state: FitState, y: Labels, model: WeightedModel, rows: float) -> ConformalScores:
+    """Return the conformal scores of as many of the batch's rows as a model keeps."""
+    rng = stream_rng(model, Stream.UPDATE_SCORES)
+    order = rng.permutation(np.flatnonzero(state.regression.counts))
+    logits = state.log_proba().T[order] - state.regression.log_prior
     slack = SETTINGS.conformal_slack / np.sqrt(rows)
     scores = ConformalScores(logits, y.codes[order], y.weights[order], slack)
-    return ConformalScores(logits[:0], y.codes[:0], y.weights[:0]).followed_by(scores)
+    return ConformalScores.empty(len(model.classes)).followed_by(scores)
 
 
-def _projection(
-    old: Projection | None,
-    places: np.ndarray,
-    regression: Regression,
-    mode: np.ndarray,
-    kept: float,
-) -> Projection | None:
-    if old is None:
-        return None
-    new = Projection.of(replace(regression, learnt_prior=None), mode)
-    hessian, expected, at = new.hessian.copy(), new.expected.copy(), np.ix_(places, places)
-    hessian[at] += kept * (old.hessian - replace(regression, learnt_prior=None).prior[1][at])
+def _projection(old: Projection, places: np.ndarray, state: FitState, kept: float) -> Projection:
+    """Return the batch's projection, with a share `kept` of the old rows' information added."""
+    regression = replace(state.regression, learnt_prior=None)
+    of_batch = Projection.of(regression, state.coefficients)
+    block = np.ix_(places, places)
+    hessian = of_batch.hessian.copy()
+    hessian[block] += kept * (old.hessian - regression.prior.precision[block])
+    expected = of_batch.expected.copy()
     expected[places[: len(old.expected)]] = old.expected
-    return Projection(hessian, expected, float(1 / hessian.diagonal()[len(expected) :].sum()))
+    return Projection.of_hessian(hessian, expected)
+
+
+def _evidence_shares(
+    old: dict[str, float] | None, state: FitState, kept: float
+) -> dict[str, float] | None:
+    """Return the shares of the old rows and of the batch, averaged by their sizes."""
+    new = state.evidence_shares()
+    if not (old and new):
+        return new or old
+    return {kind: kept * old.get(kind, 0) + (1 - kept) * share for kind, share in new.items()}
 
 
 def _is_repeated(model: WeightedModel, batch: Batch) -> bool:
@@ -189,7 +216,8 @@ def _notify_if_outgrown(model: WeightedModel, rows_before: float, rows: float) -
     discretizer = model.discretizer
     first = max((count.sum() for count in discretizer.counts), default=0)
     has_columns = len(discretizer.sizes) > len(discretizer.documents)
-    if has_columns and first < 4000 and rows_before < SETTINGS.outgrown * first <= rows:
+    is_outgrown_now = rows_before < SETTINGS.outgrown * first <= rows
+    if has_columns and first < SETTINGS.small_table and is_outgrown_now:
         notify(
             f"the bins and added terms were chosen on the first {first:,.0f} rows, and the model "
             f"has now seen {rows:,.0f}; one fit on all of them, or a larger first batch, would "

@@ -1,6 +1,7 @@
 """CalibratedNaiveBayes in its users' hands."""
 
 import pickle
+import re
 
 import dask.array as da
 import dask.dataframe as dd
@@ -72,6 +73,15 @@ def test_the_explanation_is_exact(model, data):
     assert not explained.sel(term="constant").any()
     with_age = [term for term in explained.term.values if term.startswith("age")]
     assert not explained.sel(term=with_age)[X.age.isna().to_numpy()].any()
+
+
+def test_a_printed_model_says_which_kinds_of_term_gave_its_evidence(model, data):
+    explained = model.explain(data[0]).drop_sel(term="(prior)")
+    explained -= explained.mean("label")
+    from_families = abs(explained.sel(term=list(data[0])).sum("term")).values.sum()
+    from_others = abs(explained.drop_sel(term=list(data[0])).sum("term")).values.sum()
+    printed = int(re.search(r"evidence by kind of term: .*families (\d+)%", str(model))[1]) / 100
+    assert printed == pytest.approx(from_families / (from_families + from_others), abs=0.1)
 
 
 def test_a_row_without_evidence_gets_the_class_prior(model, data):

@@ -5,6 +5,7 @@ from typing import Any
 from bayesnb.weighting.conformal import ConformalScores
 from bayesnb.weighting.model import Coefficients, WeightedModel
 from bayesnb.weighting.projection import Projection
+from bayesnb.weighting.settings import DrawSettings
 from bayesnb.weighting.sites import SiteInteraction, SiteOffsets
 
 _MODEL = "specification classes count class_prior blocks chains training"
@@ -14,14 +15,28 @@ RECORDS: dict[str, tuple[type, str]] = {
     "HeldOut": (ConformalScores, "logits codes counts slack"),
     "SiteOffsets": (SiteOffsets, "mean variance nodes pooled interactions"),
     "SiteInteraction": (SiteInteraction, "feature mean variance"),
-    "Projection": (Projection, "hessian expected error_scale"),
+    "Projection": (Projection, "hessian expected error_scale partial_power"),
+    "DrawSettings": (DrawSettings, "common_error max_spread max_sd centring_steps burn_in"),
     "WeightedModel": (
         WeightedModel,
         f"{_MODEL} coding:discretizer sources:term_groups coefficients parameter_draws "
-        "held_out:conformal fingerprint projection unabsorbed sites importance batches",
+        "held_out:conformal fingerprint projection unabsorbed sites importance batches "
+        "draw_settings evidence_shares",
     ),
 }
 
 
 def from_version_2(tag: str, fields: dict[str, Any]) -> None:
     """Change the stored fields of one record of format version 2 into those of version 3."""
+    if tag == "Projection":
+        fields["partial_power"] = 0.5
+    if tag == "WeightedModel":
+        constants = {
+            "common_error": 0.75,
+            "max_spread": 0.07,
+            "max_sd": 2.0,
+            "centring_steps": 4,
+            "burn_in": 100,
+        }
+        fields["draw_settings"] = {"record": "DrawSettings", "fields": constants, "own": True}
+        fields["evidence_shares"] = None
