@@ -14,6 +14,8 @@ import numpy as np
 
 # Below this many cells, NumPy is done before Numba has loaded its cache.
 LARGE = 500_000
+# Up to this many cells, NumPy grows a forest in some tens of milliseconds.
+SMALL_TABLE = 5000
 
 _choice: ContextVar[bool | None] = ContextVar("compiling", default=None)
 
@@ -21,9 +23,27 @@ _choice: ContextVar[bool | None] = ContextVar("compiling", default=None)
 def numba_loops_for(cells: int) -> Any:
     """The module of compiled loops if work on this many `cells` is worth it, else `None`."""
     choice = _choice.get()
-    if cells >= LARGE if choice is None else choice:
-        return import_module("bayesnb.kernels.loops")
-    return None
+    if choice is None:
+        choice = cells >= LARGE
+    return import_module("bayesnb.kernels.loops") if choice else None
+
+
+def compiles_terms(training_cells: float, cells: int) -> bool:
+    """Whether the evidence terms of a model run in compiled loops, on a piece of this many `cells`.
+
+    A model of many `training_cells` has loaded them already, and even one row is faster in them.
+    """
+    return training_cells > SMALL_TABLE or cells > 10 * SMALL_TABLE
+
+
+def term_kernels(compiled: bool) -> Any:
+    """Import the loops for the evidence terms, or their twins in NumPy."""
+    return import_module("bayesnb.kernels.terms" if compiled else "bayesnb.kernels.plain_terms")
+
+
+def forest_kernels(compiled: bool) -> Any:
+    """Import the loops for the forest, or their twins in NumPy."""
+    return import_module("bayesnb.kernels.forest" if compiled else "bayesnb.kernels.plain_forest")
 
 
 @contextmanager

@@ -15,7 +15,9 @@ from numba.extending import intrinsic
 from bayesnb.kernels.jit import loop
 
 TILE = 128  # rows turned on their side at a time, so that the innermost loop runs along rows
-_SMALL = 1 / 256
+_SMALL = 1 / 256  # up to here, six terms of the series of `log1p` fill a double
+_HIGH_POWER = 2000  # a Student-t with this exponent nearly always has squares below `_SMALL`
+_WORDS_AHEAD = 16  # how early a word's evidence is asked from memory
 
 
 @loop
@@ -28,7 +30,8 @@ def shifted_sums(x: np.ndarray, codes: np.ndarray, weights: np.ndarray, out: np.
     rows, width = x.shape
     unshifted = np.full(len(out), width)
     for i in range(rows):
-        k, weight = codes[i], weights[i]
+        k = codes[i]
+        weight = weights[i]
         if unshifted[k]:
             for j in range(width):
                 if out[k, 1, j] == 0 and x[i, j] == x[i, j] and weight > 0:
@@ -44,8 +47,10 @@ def shifted_sums(x: np.ndarray, codes: np.ndarray, weights: np.ndarray, out: np.
 
 @loop
 def _turn(x: np.ndarray, start: int, tile: np.ndarray) -> int:
+    """Copy the rows of `x` from `start` on into the columns of `tile`, and give their number."""
     rows = min(TILE, len(x) - start)
-    part, done = x[start : start + rows], 0
+    part = x[start : start + rows]
+    done = 0
     # Four rows at a time are read in the order of memory, and written a vector at a time.
     while x.strides[0] > x.strides[1] and done + 4 <= rows:
         a, b, c, d = part[done], part[done + 1], part[done + 2], part[done + 3]
@@ -53,7 +58,9 @@ def _turn(x: np.ndarray, start: int, tile: np.ndarray) -> int:
             into = tile[j, done:]
             into[0], into[1], into[2], into[3] = a[j], b[j], c[j], d[j]
         done += 4
-    for j in range(x.shape[1] if done < rows else 0):
+    if done == rows:
+        return rows
+    for j in range(x.shape[1]):
         for i in range(np.uintp(done), np.uintp(rows)):
             tile[j, i] = part[i, j]
     return rows
@@ -63,7 +70,10 @@ def _turn(x: np.ndarray, start: int, tile: np.ndarray) -> int:
 def _subtract_squares(
     tile: np.ndarray, rows: int, m: np.ndarray, r: np.ndarray, total: np.ndarray
 ) -> None:
-    """Of `r * (x - m)`, four columns at a time. A missing cell makes its row's total NaN."""
+    """Subtract the squares of `r * (x - m)` from `total`, four columns at a time.
+
+    A missing cell makes its row's total NaN.
+    """
     whole = len(m) // 4 * 4
     for j in range(0, whole, 4):
         a, b, c, d = tile[j], tile[j + 1], tile[j + 2], tile[j + 3]
@@ -73,26 +83,29 @@ def _subtract_squares(
             za, zb, zc, zd = (a[i] - ma) * ra, (b[i] - mb) * rb, (c[i] - mc) * rc, (d[i] - md) * rd
             total[i] = total[i] - za * za - zb * zb - zc * zc - zd * zd
     for j in range(whole, len(m)):
-        a, ma, ra = tile[j], m[j], r[j]
+        column = tile[j]
+        centre, factor = m[j], r[j]
         for i in range(rows):
-            total[i] -= ((a[i] - ma) * ra) ** 2
+            total[i] -= ((column[i] - centre) * factor) ** 2
 
 
 @loop
 def _has_nan(values: np.ndarray) -> bool:
-    found = False
+    any_nan = False
     for i in range(len(values)):
-        found |= values[i] != values[i]
-    return found
+        any_nan |= values[i] != values[i]
+    return any_nan
 
 
 @loop
 def normal_total(
     x: np.ndarray, location: np.ndarray, rate: np.ndarray, offset: np.ndarray, out: np.ndarray
 ) -> None:
-    """`out[k, i]`: the sum over present cells of `offset - (rate * (x - location))**2`."""
-    tile, total = np.zeros((x.shape[1], TILE)), np.empty(TILE)
-    constants, complete = offset.sum(axis=1), True
+    """Fill `out[k, i]` with the sum over present cells of `offset - (rate * (x - location))**2`."""
+    tile = np.zeros((x.shape[1], TILE))
+    total = np.empty(TILE)
+    constants = offset.sum(axis=1)
+    complete = True  # until the first missing cell, after which every cell is tested
     for start in range(0, len(x), TILE):
         rows = _turn(x, start, tile)
         for k in range(len(location)):
@@ -114,7 +127,7 @@ def normal_total(
 
 @loop
 def log1p(u: float) -> float:
-    """`log(1 + u)` for `u >= 0`, without a call, which would stop the loop being vectorised.
+    """Compute `log(1 + u)` for `u >= 0` without a call, which would stop a loop being vectorised.
 
     With `1 + u = m * 2**e` and `m` within a factor of root two of 1, the logarithm is
     `e log 2 + 2 atanh((m - 1) / (m + 1))`, and ten terms of that series fill a double.
@@ -131,7 +144,7 @@ def log1p(u: float) -> float:
 
 @loop
 def _small_log1p(u: float) -> float:
-    """Six terms of the series, which are exact up to `_SMALL`."""
+    """Compute `log(1 + u)` by six terms of its series, which are exact up to `_SMALL`."""
     return u * (1 - u * (1 / 2 - u * (1 / 3 - u * (1 / 4 - u * (1 / 5 - u * (1 / 6))))))
 
 
@@ -139,12 +152,16 @@ def _small_log1p(u: float) -> float:
 def _subtract_small_logs(
     tile: np.ndarray, rows: int, m: np.ndarray, r: np.ndarray, power: np.ndarray, total: np.ndarray
 ) -> bool:
-    """As `_subtract_squares`, of `power` times their `log1p`; false if one is large or missing."""
-    small, last = True, len(m) - 1
+    """Subtract `power * log1p((r * (x - m))**2)` from `total`, two columns at a time.
+
+    The result is false, and `total` spoilt, if a square is large or a cell is missing.
+    """
+    small = True
     for j in range(0, len(m), 2):
-        k = min(j + 1, last)
+        k = min(j + 1, len(m) - 1)  # an odd last column is paired with itself, at no weight
         a, ma, ra, pa = tile[j], m[j], r[j], power[j]
-        b, mb, rb, pb = tile[k], m[k], r[k], power[k] * (k > j)
+        b, mb, rb = tile[k], m[k], r[k]
+        pb = power[k] if k > j else 0.0
         for i in range(rows):
             ua, ub = ((a[i] - ma) * ra) ** 2, ((b[i] - mb) * rb) ** 2
             total[i] = total[i] - pa * _small_log1p(ua) - pb * _small_log1p(ub)
@@ -163,30 +180,40 @@ def student_total(
     power: np.ndarray,
     out: np.ndarray,
 ) -> None:
-    """As `normal_total`, of `offset - power * log1p((rate * (x - location))**2)`."""
-    tile, total = np.zeros((x.shape[1], TILE)), np.empty(TILE)
-    constants, near = offset.sum(axis=1), np.empty(TILE)
+    """Fill `out[k, i]` with the sum over present cells of
+    `offset - power * log1p((rate * (x - location))**2)`."""
+    tile = np.zeros((x.shape[1], TILE))
+    total = np.empty(TILE)
+    trial = np.empty(TILE)
+    constants = offset.sum(axis=1)
     for start in range(0, len(x), TILE):
         rows = _turn(x, start, tile)
         for k in range(len(location)):
             # After many training rows the squares are tiny, and a short series will do.
             total[:] = constants[k]
-            if power[k, 0] < 2000 or not _subtract_small_logs(
+            is_done = power[k, 0] >= _HIGH_POWER and _subtract_small_logs(
                 tile, rows, location[k], rate[k], power[k], total
-            ):
+            )
+            if not is_done:
                 total[:] = 0.0
                 for j in range(x.shape[1]):
                     centre, factor = location[k, j], rate[k, j]
-                    constant, exponent, far = offset[k, j], power[k, j], power[k, j] < 2000
-                    for i in range(0 if far else rows):
-                        u, present = ((tile[j, i] - centre) * factor) ** 2, tile[j, i] == tile[j, i]
-                        term = constant - exponent * _small_log1p(u)
-                        near[i], far = total[i] + (term if present else 0.0), far | (u > _SMALL)
-                    for i in range(rows if far else 0):
-                        log = log1p(((tile[j, i] - centre) * factor) ** 2)
-                        total[i] += constant - exponent * log if tile[j, i] == tile[j, i] else 0.0
-                    if not far:
-                        total, near = near, total
+                    constant, exponent = offset[k, j], power[k, j]
+                    needs_log = exponent < _HIGH_POWER
+                    if not needs_log:
+                        for i in range(rows):
+                            square = ((tile[j, i] - centre) * factor) ** 2
+                            term = constant - exponent * _small_log1p(square)
+                            trial[i] = total[i] + (term if tile[j, i] == tile[j, i] else 0.0)
+                            needs_log |= square > _SMALL
+                    if needs_log:
+                        for i in range(rows):
+                            term = constant - exponent * log1p(
+                                ((tile[j, i] - centre) * factor) ** 2
+                            )
+                            total[i] += term if tile[j, i] == tile[j, i] else 0.0
+                    else:
+                        total, trial = trial, total
             target = out[k, start:]
             for i in range(rows):
                 target[i] = total[i]
@@ -201,15 +228,17 @@ def student_cells(
     power: np.ndarray,
     out: np.ndarray,
 ) -> None:
-    """`out[i, k, j]`: the terms of `student_total`, whose squares stop at 1e200."""
+    """Fill `out[i, k, j]` with the terms of `student_total`, whose squares stop at 1e200."""
     for i in range(len(x)):
         row = x[i]
         for k in range(len(location)):
-            m, r, constant, exponent, own = location[k], rate[k], offset[k], power[k], out[i, k]
+            centre, factor = location[k], rate[k]
+            constant, exponent = offset[k], power[k]
+            target = out[i, k]
             for j in range(len(row)):
-                u = ((row[j] - m[j]) * r[j]) ** 2
-                term = constant[j] - exponent[j] * log1p(u if u < 1e200 else 1e200)
-                own[j] = term if row[j] == row[j] else 0.0
+                square = ((row[j] - centre[j]) * factor[j]) ** 2
+                term = constant[j] - exponent[j] * log1p(square if square < 1e200 else 1e200)
+                target[j] = term if row[j] == row[j] else 0.0
 
 
 @loop
@@ -218,7 +247,8 @@ def count_small_integers(
 ) -> bool:
     """Add each cell's weight to `out[k, j, x]`; false if a cell is no position on that axis."""
     for i in range(len(x)):
-        counts, weight = out[codes[i]], weights[i]
+        counts = out[codes[i]]
+        weight = weights[i]
         for j in range(x.shape[1]):
             value = x[i, j]
             if 0 <= value < out.shape[2] and value == int(value):
@@ -230,9 +260,13 @@ def count_small_integers(
 
 @loop
 def sum_small_integers(x: np.ndarray, evidence: np.ndarray, out: np.ndarray) -> bool:
-    """`out[k, i]`: the sum over present cells of `evidence[k, j, x]`; false as above."""
+    """Fill `out[k, i]` with the sum over present cells of `evidence[k, j, x]`.
+
+    The result is false if a cell is no position on that last axis.
+    """
     width, size = evidence.shape[1:]
-    tile, total = np.empty((width, TILE), dtype=np.uint8), np.empty(TILE)
+    tile = np.empty((width, TILE), dtype=np.uint8)
+    total = np.empty(TILE)
     for start in range(0, len(x), TILE):
         part = x[start : start + TILE]
         for i in range(len(part)):
@@ -259,7 +293,8 @@ def sum_small_integers(x: np.ndarray, evidence: np.ndarray, out: np.ndarray) -> 
 def count_codes(cells: np.ndarray, codes: np.ndarray, weights: np.ndarray, out: np.ndarray) -> None:
     """Add each cell's weight to `out[k, cell]`, unless the cell is -1."""
     for i in range(len(cells)):
-        counts, weight = out[codes[i]], weights[i]
+        counts = out[codes[i]]
+        weight = weights[i]
         for cell in cells[i]:
             if cell >= 0:
                 counts[np.uintp(cell)] += weight
@@ -276,13 +311,13 @@ def sum_codes(cells: np.ndarray, evidence: np.ndarray, out: np.ndarray) -> None:
 
 @loop
 def find_bins(x: np.ndarray, edges: np.ndarray, first: np.ndarray, out: np.ndarray) -> None:
-    """`out[i, j]`: `first[j]` plus the number of `edges[:, j]` at or below `x`; -1 if missing."""
+    """Fill `out[i, j]` with `first[j]` plus the number of edges at or below `x`; -1 for a gap."""
     for i in range(len(x)):
         for j in range(x.shape[1]):
             out[i, j] = first[j] if x[i, j] == x[i, j] else -1
         for edge in range(len(edges)):
             for j in range(x.shape[1]):
-                out[i, j] += edges[edge, j] <= x[i, j]
+                out[i, j] += 1 if edges[edge, j] <= x[i, j] else 0
 
 
 @loop
@@ -306,10 +341,11 @@ def sum_counts(
         order[ends[k]] = row
         ends[k] += 1
     for i in order:
-        totals, weight = out[codes[i]], weights[i]
-        for at in range(np.uintp(indptr[i]), np.uintp(indptr[i + 1])):
-            valid &= 0 <= data[at] < np.inf
-            totals[np.uintp(indices[at])] += weight * data[at]
+        totals = out[codes[i]]
+        weight = weights[i]
+        for entry in range(np.uintp(indptr[i]), np.uintp(indptr[i + 1])):
+            valid &= 0 <= data[entry] < np.inf
+            totals[np.uintp(indices[entry])] += weight * data[entry]
     return valid
 
 
@@ -318,7 +354,8 @@ def _prefetch(context: Any, address: Any) -> Any:
     """A hint that `address` will soon be read. Any address is safe."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        pointer, word = cgutils.voidptr_t, cgutils.int32_t
+        pointer = cgutils.voidptr_t
+        word = cgutils.int32_t
         kind = ir.FunctionType(ir.VoidType(), [pointer, word, word, word])
         hint = builder.module.declare_intrinsic("llvm.prefetch", [pointer], kind)
         builder.call(hint, [builder.inttoptr(arguments[0], pointer), word(0), word(3), word(1)])
@@ -330,16 +367,18 @@ def _prefetch(context: Any, address: Any) -> Any:
 def weigh_counts(
     data: np.ndarray, indices: np.ndarray, indptr: np.ndarray, evidence: np.ndarray, out: np.ndarray
 ) -> bool:
-    """Add the CSR matrix times `evidence` to `out`; false as above."""
-    valid, classes = True, out.shape[1]
+    """Add the CSR matrix times `evidence` to `out`; false if a count is not valid."""
+    classes = out.shape[1]
+    valid = True
     for i in range(len(out)):
-        for at in range(indptr[i], indptr[i + 1]):
+        for entry in range(indptr[i], indptr[i + 1]):
             # Words fall all over `evidence`, so ask for a later one's row while adding this one's.
-            later = np.uintp(indices[np.uintp(min(at + 16, len(indices) - 1))])
+            later = np.uintp(indices[np.uintp(min(entry + _WORDS_AHEAD, len(indices) - 1))])
             address = np.intp(evidence.ctypes.data) + np.intp(later) * evidence.strides[0]
             for k in range(0, min(classes + 7, 64), 8):
                 _prefetch(address + 8 * k)  # type: ignore[call-arg]
-            count, word = data[np.uintp(at)], np.uintp(indices[np.uintp(at)])
+            count = data[np.uintp(entry)]
+            word = np.uintp(indices[np.uintp(entry)])
             valid &= 0 <= count < np.inf
             for k in range(classes):
                 out[i, k] += count * evidence[word, k]

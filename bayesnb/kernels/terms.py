@@ -1,4 +1,8 @@
-"""Loops that add weighted evidence to logits `out`, of shape (rows, classes)."""
+"""Compiled loops for the evidence terms. Those named `add_` add to logits of shape (rows, classes).
+
+Indices are cast to unsigned integers in the innermost loops, which spares the test for negative
+ones.
+"""
 
 import math
 
@@ -6,32 +10,42 @@ import numpy as np
 
 from bayesnb.kernels.jit import loop
 from bayesnb.kernels.loops import log1p
+from bayesnb.kernels.plain_terms import MAX_SHORTFALL
 
-_TILE = 512
+_TILE = 512  # shortfalls whose logarithms are taken in one vectorised run
 
 
 @loop
 def add_damped(evidence: np.ndarray, weight: np.ndarray, knee: float, out: np.ndarray) -> None:
-    """Damp `evidence`, of shape (rows, classes, terms), as `weighting.terms.base.damped` does."""
+    """Add `weight` times `-knee * log1p(shortfall / knee)`, summed over the terms.
+
+    `evidence` has shape (rows, classes, terms). A class's shortfall is from the term's best class.
+    """
     _, classes, terms = evidence.shape
-    step = max(1, _TILE // (classes * terms))
-    shortfall, best = np.empty(step * classes * terms), np.empty(terms)
-    for start in range(0, len(evidence), step):
-        part, at = evidence[start : start + step], 0
-        for i in range(len(part)):
+    rows_per_tile = max(1, _TILE // (classes * terms))
+    shortfall = np.empty(rows_per_tile * classes * terms)
+    best = np.empty(terms)
+    for start in range(0, len(evidence), rows_per_tile):
+        tile = evidence[start : start + rows_per_tile]
+        filled = 0
+        for i in range(len(tile)):
             best[:] = -np.inf
             for k in range(classes):
                 for t in range(terms):
-                    best[t] = max(best[t], part[i, k, t])
+                    best[t] = max(best[t], tile[i, k, t])
             for k in range(classes):
                 for t in range(terms):
-                    shortfall[at + t] = best[t] - part[i, k, t]
-                at += terms
-        for n in range(at):
-            shortfall[n] = log1p((shortfall[n] if shortfall[n] < 1e12 else 1e12) / knee)
-        for i in range(len(part)):
+                    shortfall[filled + t] = best[t] - tile[i, k, t]
+                filled += terms
+
+        for n in range(filled):
+            bounded = shortfall[n] if shortfall[n] < MAX_SHORTFALL else MAX_SHORTFALL
+            shortfall[n] = log1p(bounded / knee)
+
+        for i in range(len(tile)):
             for k in range(classes):
-                total, first = 0.0, (i * classes + k) * terms
+                first = (i * classes + k) * terms
+                total = 0.0
                 for t in range(terms):
                     total += weight[t] * shortfall[first + t]
                 out[start + i, k] -= knee * total
@@ -46,25 +60,34 @@ def draw_words(
     totals: np.ndarray,
     out: np.ndarray,
 ) -> None:
-    """`out[i, 0, k]`: the log chance of row `i`'s words, in their order, from a Polya urn."""
+    """Add to `out[row, 0, class]` the log chance of drawing the row's words from a Polya urn."""
     for i in range(len(out)):
-        own, drawn, before = words[starts[i] : starts[i + 1]].copy(), 0, 0
-        own.sort()
-        for at in range(len(own)):
-            before = before + 1 if at and own[at] == own[at - 1] else 0
-            if not (binary and before):
-                for k in range(len(totals)):
-                    out[i, 0, k] += math.log((alpha[k, own[at]] + before) / (totals[k] + drawn))
-                drawn += 1
+        row_words = words[starts[i] : starts[i + 1]].copy()
+        row_words.sort()
+        drawn = 0
+        repeats = 0
+        for n, word in enumerate(row_words):
+            is_repeated = n > 0 and word == row_words[n - 1]
+            if binary and is_repeated:
+                continue
+            repeats = repeats + 1 if is_repeated else 0
+            for k in range(len(totals)):
+                out[i, 0, k] += math.log((alpha[k, word] + repeats) / (totals[k] + drawn))
+            drawn += 1
 
 
 @loop
-def squared_distances(z: np.ndarray, means: np.ndarray, out: np.ndarray) -> None:
-    """From each of `means` to a row of `z`, which holds one point, or one for each class."""
+def squared_distances(points: np.ndarray, means: np.ndarray, out: np.ndarray) -> None:
+    """Fill `out[row, class]` with the squared distance from the class's mean.
+
+    A row of `points` holds one point for all classes, or one for each class side by side.
+    """
     classes, width = means.shape
-    for i in range(len(z)):
+    stride = width if points.shape[1] > width else 0
+    for i in range(len(points)):
         for k in range(classes):
-            point, total = z[i, k * width if z.shape[1] > width else 0 :], 0.0
+            point = points[i, k * stride :]
+            total = 0.0
             for j in range(width):
                 total += (point[j] - means[k, j]) ** 2
             out[i, k] = total
@@ -79,35 +102,41 @@ def add_interpolated(
     weight: np.ndarray,
     out: np.ndarray,
 ) -> None:
-    """Each term reads its part of `table` between two rows, at its column's place; NaN adds 0."""
+    """Add each term's part of `table`, interpolated at its column's place. NaN adds nothing."""
     for t in range(len(columns)):
         for i, place in enumerate(places[columns[t]]):
-            if place == place:
-                below, share = starts[t] + int(place), place - int(place)
-                above = below + (share > 0)
-                for k in range(out.shape[1]):
-                    out[i, k] += weight[t] * (
-                        table[below, k] + share * (table[above, k] - table[below, k])
-                    )
+            if math.isnan(place):
+                continue
+            share = place - int(place)
+            below = starts[t] + int(place)
+            above = below + 1 if share > 0 else below
+            for k in range(out.shape[1]):
+                rise = table[above, k] - table[below, k]
+                out[i, k] += weight[t] * (table[below, k] + share * rise)
 
 
 @loop
 def find_cells(
-    codes: np.ndarray, plan: np.ndarray, ends: np.ndarray, levels: np.ndarray, out: np.ndarray
-) -> None:
-    """`out[t, i]`: the cell of row `i` in table `t`, or -1.
+    codes: np.ndarray, axes: np.ndarray, ends: np.ndarray, levels: np.ndarray
+) -> np.ndarray:
+    """Find each row's cell in each table, in an array of shape (tables, rows). A gap gives -1.
 
-    The rows of `plan` up to `ends[t]` are the table's features, each as its column, its number of
-    levels, and where its map from codes begins in `levels`, after the entry for a missing cell.
+    The rows of `axes` up to `ends[table]` describe the table's axes. Each has its column, its
+    number of levels, and where in `levels` its map from codes begins. The entry before that
+    beginning is the -1 of a missing cell.
     """
-    for t in range(len(ends)):
-        cells = out[t]
-        cells[:] = 0
-        for column, size, first in plan[ends[t - 1] if t else 0 : ends[t]]:
-            own = codes[column]
+    out = np.zeros((len(ends), codes.shape[1]), np.int32)
+    start = 0
+    for table, end in enumerate(ends):
+        cells = out[table]
+        for column, size, first in axes[start:end]:
+            column_codes = codes[column]
             for i in range(len(cells)):
-                level = levels[np.uint32(first + own[i])]
-                cells[i] = cells[i] * size + level if (cells[i] | level) >= 0 else -1
+                level = levels[np.uint32(first + column_codes[i])]
+                is_present = (cells[i] | level) >= 0
+                cells[i] = cells[i] * size + level if is_present else -1
+        start = end
+    return out
 
 
 @loop
@@ -119,7 +148,7 @@ def add_cells(
     weight: np.ndarray,
     out: np.ndarray,
 ) -> None:
-    """Term `t` reads `values` from `starts[t]` on, at the `cells` of its table."""
+    """Add each term's `values`, which begin at its `starts`, at the `cells` of its table."""
     for t in range(len(tables)):
         for i, cell in enumerate(cells[tables[t]]):
             if cell >= 0:
@@ -131,21 +160,27 @@ def add_cells(
 def locate(
     x: np.ndarray, edges: np.ndarray, knots: np.ndarray, codes: np.ndarray, places: np.ndarray
 ) -> None:
-    """Each number's bin, and its place between the bins' `knots`; -1 and NaN if it is missing.
+    """Fill in each number's bin, and its place between the bins' `knots`; or -1 and NaN for a gap.
 
     `edges` has shape (columns, 256), filled up with infinity, and `knots` likewise with NaN.
     """
     for j in range(x.shape[1]):
-        own, centres = edges[j], knots[j]
+        column_edges = edges[j]
+        column_knots = knots[j]
         for i in range(len(x)):
-            value, at = x[i, j], 0
+            value = x[i, j]
+            # A binary search without branches.
+            code = 0
             for step in (128, 64, 32, 16, 8, 4, 2, 1):
-                at += step * (own[np.uint32(at + step - 1)] <= value)
-            other = at + 1 if value > centres[at] else at - 1
-            share = (value - centres[at]) / (centres[other] - centres[at])
+                code += step * np.intp(column_edges[np.uint32(code + step - 1)] <= value)
+
+            knot = column_knots[code]
+            direction = 1 if value > knot else -1
+            share = (value - knot) / (column_knots[code + direction] - knot)
             share = share if share > 0 else 0.0  # it is NaN beyond the outermost knots
-            codes[j, i] = at if value == value else -1
-            places[j, i] = at + share * (other - at) if value == value else np.nan
+            is_missing = math.isnan(value)
+            codes[j, i] = -1 if is_missing else code
+            places[j, i] = np.nan if is_missing else code + share * direction
 
 
 @loop
@@ -158,19 +193,25 @@ def log_bayes_factors(
     moments: np.ndarray,
     precision: float,
 ) -> np.ndarray:
-    """For each of the `features` crossed with `cell`: a normal effect on each class's logit in
-    each cell, against none. `moments` are each row's residuals, and then their variances."""
-    classes, gains = moments.shape[1] // 2, np.zeros(len(features))
-    for at, feature in enumerate(features):
-        size, own = sizes[feature], levels[feature]
+    """Weigh a normal effect on each class's logit in each cell against none, for each of the
+    `features` when it is crossed with `cell`.
+
+    `moments` are each row's residuals, and then their variances. With their sums `r` and `v` in a
+    cell, twice its log Bayes factor is `r^2 / (precision + v) - log(1 + v / precision)`.
+    """
+    classes = moments.shape[1] // 2
+    gains = np.zeros(len(features))
+    for number, feature in enumerate(features):
+        size = sizes[feature]
+        level = levels[feature]
         sums = np.zeros((cells * size, 2 * classes))
         for i in range(len(cell)):
-            if (cell[i] | own[i]) >= 0:
-                place = np.uint32(cell[i] * size + own[i])
+            if (cell[i] | level[i]) >= 0:
+                crossed = np.uint32(cell[i] * size + level[i])
                 for k in range(2 * classes):
-                    sums[place, k] += moments[i, k]
+                    sums[crossed, k] += moments[i, k]
         for total in sums:
             for k in range(classes):
                 spread = total[classes + k] / precision
-                gains[at] += total[k] ** 2 / (precision * (1 + spread)) - log1p(spread)
+                gains[number] += total[k] ** 2 / (precision * (1 + spread)) - log1p(spread)
     return gains

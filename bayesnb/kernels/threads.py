@@ -43,7 +43,8 @@ def thread_count() -> int:
 
 def in_threads(work: Callable[[Piece], Result], pieces: Sequence[Piece]) -> Iterator[Result]:
     """`map(work, pieces)`, in order, with only a few results in memory at a time."""
-    threads = 1 if len(pieces) < 2 or _nested.get() else min(thread_count(), len(pieces))
+    is_serial = len(pieces) < 2 or _nested.get()
+    threads = 1 if is_serial else min(thread_count(), len(pieces))
     if threads == 1:
         yield from map(work, pieces)
         return

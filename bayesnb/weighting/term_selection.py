@@ -15,14 +15,10 @@ from bayesnb.weighting.subsample import Sample
 from bayesnb.weighting.terms.base import TermGroup, block_evidence, damped
 from bayesnb.weighting.terms.columns import ColumnTerms
 from bayesnb.weighting.terms.contingency import ContingencyTables, ContingencyTerms
-from bayesnb.weighting.terms.derived_features import (
-    FITTED,
-    BinnedFeature,
-    DerivedFeatures,
-    Discretizer,
-)
-from bayesnb.weighting.terms.multivariate import MultivariateTerms
-from bayesnb.weighting.terms.nested import NestedTerms
+from bayesnb.weighting.terms.derived_features import DerivedFeatures
+from bayesnb.weighting.terms.discretizer import FITTED, BinnedFeature, Discretizer
+from bayesnb.weighting.terms.forest import ForestTerms
+from bayesnb.weighting.terms.multivariate import RANKS, VALUES, MultivariateTerms
 from bayesnb.weighting.terms.settings import TERM_SETTINGS
 from bayesnb.weighting.terms.smooth import SmoothTerms, left_out_fit
 from bayesnb.weighting.terms.text import TextTerms
@@ -31,127 +27,149 @@ from bayesnb.weighting.terms.text import TextTerms
 def fitted_blocks(
     groups: Sequence[BlockSpec], statistics: Sequence[Any], specification: Specification
 ) -> tuple[Block, ...]:
-    """Exact blocks. In a wide table, the strengths of default priors are fixed.
+    """Fit exact blocks. In a wide table, the strengths of default priors are fixed.
 
     A strength that is tuned to one column remembers a little of every label, even of a row that
     is left out. Over thousands of columns, those traces would pass for a signal.
     """
-    wide = sum(len(group.terms) for group in specification.groups) > SETTINGS.max_columns
-    return tuple(
-        exact_block(
-            BlockSpec(group.family.with_fixed_prior(), group.columns, group.names)
-            if wide
-            else group,
-            stats,
-        )
-        for group, stats in zip(groups, statistics, strict=True)
-    )
+    is_wide = sum(len(spec.terms) for spec in specification.groups) > SETTINGS.max_columns
+    if is_wide:
+        groups = [
+            BlockSpec(spec.family.with_fixed_prior(), spec.columns, spec.names) for spec in groups
+        ]
+    return tuple(exact_block(spec, stats) for spec, stats in zip(groups, statistics, strict=True))
 
 
 def column_terms(model: Model, sample: Sample) -> list[ColumnTerms]:
-    """One for each block. In a wide table, a column must stand out from chance to get a weight."""
+    """Make a group of terms for each block.
+
+    In a wide table, a column must stand out from chance to get a weight of its own.
+    """
     blocks = [block for block in model.blocks if not block.holds_sites]
-    used = np.concatenate([np.empty(0, bool), *(block.used for block in blocks)])
-    if used.sum() > SETTINGS.max_columns:
+    has_own_weight = np.concatenate([np.empty(0, bool), *(block.used for block in blocks)])
+    columns = np.count_nonzero(has_own_weight)
+    if columns > SETTINGS.max_columns:
         z = np.concatenate([_score_test(block, sample) for block in blocks]).round(6)
-        best = np.argsort(np.argsort(-z, kind="stable")) < SETTINGS.max_columns
-        used = best & (z > np.sqrt(2 * np.log(used.sum())))  # about the most that noise reaches
-    masks = np.split(used, np.cumsum([len(block.used) for block in blocks]))
+        rank = np.argsort(np.argsort(-z, kind="stable"))
+        most_of_noise = np.sqrt(2 * np.log(columns))
+        has_own_weight = (rank < SETTINGS.max_columns) & (z > most_of_noise)
+
+    masks = np.split(has_own_weight, np.cumsum([len(block.used) for block in blocks]))
     return [
         ColumnTerms(
-            block, block.used if block.family.joint else mask, f"block {number}", "", SETTINGS.knee
+            block=block,
+            has_own_weight=block.used if block.family.joint else mask,
+            pool=f"block {number}",
+            suffix="",
+            knee=SETTINGS.knee,
         )
         for number, (block, mask) in enumerate(zip(blocks, masks, strict=False))
     ]
 
 
 def _score_test(block: Block, sample: Sample) -> np.ndarray:
-    """For each term, the z statistic of a weight on it alone."""
+    """Give, for each term, the z statistic of a weight on it alone."""
     share = sample.y.count / sample.y.count.sum()
-    score, information = np.zeros((2, len(block.used)))
+    score = np.zeros(len(block.used))
+    information = np.zeros(len(block.used))
     for rows in batches(len(sample.table), len(block.used) * len(share)):
         y = sample.y.rows(rows)
-        evidence = damped(
-            block_evidence(block, block.encode(sample.table.rows(rows)), y), SETTINGS.knee
-        )
+        data = block.encode(sample.table.rows(rows))
+        evidence = damped(block_evidence(block, data, y), SETTINGS.knee)
         evidence -= (evidence @ share)[..., None]
         score += y.weights @ evidence[np.arange(len(evidence)), :, y.codes]
         information += y.weights @ (evidence**2 @ share)
     return score / np.sqrt(information + 1e-12)
 
 
-def discretizer_for(own: list[ColumnTerms], sample: Sample) -> Discretizer:
-    """Of the columns that have a weight of their own."""
-    columns: dict[str, list[int]] = {"number": [], "category": []}
+def discretizer_for(users_terms: list[ColumnTerms], sample: Sample) -> Discretizer:
+    """Make the discretizer of the columns that have a weight of their own."""
+    by_kind: dict[str, list[int]] = {"number": [], "category": []}
     documents = []
-    for group in (group for group in own if group.has_own_weight.any()):
+    for group in users_terms:
         block = group.block
+        if not group.has_own_weight.any():
+            continue
         if block.holds_documents:
             documents.append(BlockSpec(block.family, block.columns, block.names))
-        elif block.family.input_kind in columns:
+        elif block.family.input_kind in by_kind:
             has_own_weight = np.broadcast_to(group.has_own_weight, len(block.columns))
-            columns[block.family.input_kind] += np.asarray(block.columns)[has_own_weight].tolist()
-    numbers, categories = (sorted(found[: SETTINGS.max_columns]) for found in columns.values())
+            by_kind[block.family.input_kind] += np.asarray(block.columns)[has_own_weight].tolist()
+    numbers = sorted(by_kind["number"][: SETTINGS.max_columns])
+    categories = sorted(by_kind["category"][: SETTINGS.max_columns])
     return Discretizer.of(numbers, documents, categories, sample.table, sample.y)
 
 
 def added_terms(
-    own: list[ColumnTerms],
+    users_terms: list[ColumnTerms],
     tables: ContingencyTables,
     derived: DerivedFeatures,
     y: Labels,
     dependence: bool,
     names: list[str],
 ) -> Iterator[TermGroup]:
-    """Other readings of the same columns. Without `dependence`, each term reads only one."""
-    for group in own:
+    """Yield other readings of the same columns. Without `dependence`, each term reads only one."""
+    for group in users_terms:
         yield from _variant_terms(group, derived, y, dependence)
     if y.count.max() < 2:  # no row has a classmate to be predicted from
         return
     if dependence and len(derived.discretizer.numbers):
-        yield from (MultivariateTerms.of(scale, derived, y) for scale in ("values", "ranks"))
-    if (smooth := SmoothTerms.of(derived, y, names)).curves:
+        for scale in (VALUES, RANKS):
+            yield MultivariateTerms.of(scale, derived, y)
+    smooth = SmoothTerms.of(derived, y, names)
+    if smooth.curves:
         yield smooth
-    steps = [at for at, feature in enumerate(tables.features) if _has_steps(feature, smooth)]
-    if steps:
-        yield ContingencyTerms.of(tables, [((at,), False) for at in steps])
+    stepped = [
+        ((number,), False)
+        for number, feature in enumerate(tables.features)
+        if _has_steps(feature, smooth)
+    ]
+    if stepped:
+        yield ContingencyTerms.of(tables, stepped)
 
 
-def nested_terms(derived: DerivedFeatures, y: Labels) -> list[TermGroup]:
-    several = (derived.discretizer.sizes > 1).sum() > 1
-    return [NestedTerms.of(derived, y)] if several and y.count.max() >= 2 else []
+def forest_terms(derived: DerivedFeatures, y: Labels) -> list[TermGroup]:
+    """Grow the forest, unless fewer than two columns vary or no row has a classmate."""
+    if np.count_nonzero(derived.discretizer.sizes > 1) < 2 or y.count.max() < 2:
+        return []
+    return [ForestTerms.of(derived, y)]
+
+
+nested_terms = forest_terms
 
 
 def _has_steps(feature: BinnedFeature, smooth: SmoothTerms) -> bool:
-    """Whether a number's fitted bins predict better than its smooth curves, after the price of
+    """Tell whether a number's fitted bins predict better than its smooth curves, after the price of
     choosing their cuts."""
     if feature.style != FITTED:
         return False
-    pairs = zip(smooth.curves, smooth.stats.by_column, strict=True)
-    own = [(curve, count) for curve, count in pairs if curve.column == feature.column]
-    count, level = own[0][1], feature.level[:-1]
-    binned = (level[:, None] == level) @ count.T
-    best = max(left_out_fit(curve.smoothed(count), count).sum() for curve, _ in own)
-    return (left_out_fit(binned, count).sum() - best) / 2 > TERM_SETTINGS.cut_penalty * (
-        feature.size - 1
-    )
+    count, by_curves = smooth.best_fit(feature.column)
+    level = feature.level[:-1]
+    in_same_bin = np.where(level[:, None] == level, 1.0, 0.0) @ count.T
+    by_bins = left_out_fit(in_same_bin, count).sum()
+    # The fits are of each class against the rest, which counts every row about twice.
+    gain = (by_bins - by_curves) / 2
+    return gain > TERM_SETTINGS.cut_penalty * (feature.size - 1)
 
 
 def _variant_terms(
-    own: ColumnTerms, derived: DerivedFeatures, y: Labels, dependence: bool
+    group: ColumnTerms, derived: DerivedFeatures, y: Labels, dependence: bool
 ) -> Iterator[TermGroup]:
-    """The terms that a block's family offers."""
-    block = own.block
+    """Yield the terms that a block's family offers."""
+    block = group.block
     offered = block.family.evidence_variants(block.stats, dependence)
-    for other, variants in groupby(offered, lambda variant: variant.statistics_of):
+    for counting_family, variants in groupby(offered, lambda variant: variant.statistics_of):
         if block.holds_documents:
             terms = TextTerms.of(block, list(variants), derived, y)
             if np.any(terms.spec.family.informative(terms.stats)):
                 yield terms
             continue
-        stats = other.statistics(derived.table.columns(block.columns), y) if other else block.stats
+        stats = block.stats
+        if counting_family:
+            stats = counting_family.statistics(derived.table.columns(block.columns), y)
         for suffix, family, _ in variants:
             fitted = exact_block(BlockSpec(family, block.columns, block.names), stats)
-            alike = family.joint == block.family.joint
-            mask = own.has_own_weight & fitted.used if alike else fitted.used
-            yield ColumnTerms(fitted, mask, suffix, suffix, SETTINGS.knee)
+            has_own_weight = fitted.used
+            if family.joint == block.family.joint:
+                has_own_weight = has_own_weight & group.has_own_weight
+            yield ColumnTerms(fitted, has_own_weight, suffix, suffix, SETTINGS.knee)

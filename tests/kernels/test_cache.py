@@ -59,3 +59,11 @@ def test_a_cache_that_cannot_be_written_is_done_without(fresh_loop, monkeypatch,
 
     monkeypatch.setattr(owner, method, refuse)
     assert fresh_loop()(2) == 4
+
+
+def test_numbas_own_cache_serves_if_its_internals_change(fresh_loop, monkeypatch):
+    monkeypatch.setitem(sys.modules, "bayesnb.kernels.checked_cache", None)  # the import now fails
+    for hits in (0, 1):
+        doubled = fresh_loop()
+        assert doubled(2) == 4
+        assert sum(doubled.stats.cache_hits.values()) == hits

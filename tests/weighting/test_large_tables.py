@@ -14,7 +14,7 @@ from bayesnb.inputs.labels import Labels
 from bayesnb.inputs.table import as_table
 from bayesnb.weighting.settings import SETTINGS
 from bayesnb.weighting.terms.derived_features import DerivedFeatures, Discretizer
-from bayesnb.weighting.terms.nested import NestedTerms
+from bayesnb.weighting.terms.forest import ForestTerms
 from bayesnb.weighting.terms.smooth import SmoothTerms
 
 
@@ -111,12 +111,12 @@ def test_a_sharp_rule_over_several_columns_is_learnt():
     assert log_loss(y[2000:], fitted(X[:2000], y[:2000]).predict_proba(X[2000:])) < 0.04
 
 
-@pytest.mark.parametrize("kind", ["nested", "smooth"])
+@pytest.mark.parametrize("kind", ["forest", "smooth"])
 def test_a_row_that_is_left_out_does_not_know_its_own_label(kind):
     rng = np.random.default_rng(0)
     table, y = as_table(rng.normal(size=(600, 5))), Labels.of(np.arange(600) % 2, None, range(600))
     derived = DerivedFeatures(Discretizer.of(range(5), [], [], table, y), table)
-    terms = NestedTerms.of(derived, y) if kind == "nested" else SmoothTerms.of(derived, y, [""] * 5)
+    terms = ForestTerms.of(derived, y) if kind == "forest" else SmoothTerms.of(derived, y, [""] * 5)
 
     def agreement(evidence):
         return np.corrcoef(np.diff(evidence.sum(axis=1))[:, 0], y.codes)[0, 1]

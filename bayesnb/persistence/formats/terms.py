@@ -4,12 +4,12 @@ from typing import Any
 
 from bayesnb.weighting.terms.columns import ColumnTerms
 from bayesnb.weighting.terms.contingency import CellCounts, ContingencyTerms
-from bayesnb.weighting.terms.derived_features import BinnedFeature, Discretizer
+from bayesnb.weighting.terms.discretizer import BinnedFeature, Discretizer
+from bayesnb.weighting.terms.forest import ForestTerms
 from bayesnb.weighting.terms.multivariate import MultivariateTerms
-from bayesnb.weighting.terms.nested import NestedTerms
-from bayesnb.weighting.terms.partitions import Partitions
 from bayesnb.weighting.terms.smooth import Curve, SmoothTerms
 from bayesnb.weighting.terms.text import TextTerms
+from bayesnb.weighting.terms.trees import Trees
 
 RECORDS: dict[str, tuple[type, str]] = {
     "CellCounts": (CellCounts, "count sizes"),
@@ -24,15 +24,25 @@ RECORDS: dict[str, tuple[type, str]] = {
     "Documents": (
         TextTerms,
         "name group:spec variants powers knee typical:mean_length words:mean_word_count stats "
-        "from_sample",
+        "from_sample word_count_power",
     ),
     "Factor": (BinnedFeature, "name style column level"),
     "Histograms": (ContingencyTerms, "factors:features chosen stats pseudo_count knee"),
-    "NestedTerms": (NestedTerms, "partitions stats pseudo_counts knee"),
-    "Partitions": (Partitions, "columns nodes roots positions fill"),
+    "NestedTerms": (
+        ForestTerms,
+        "name partitions:trees stats pseudo_counts knee completeness_power overlap_power",
+    ),
+    "Partitions": (Trees, "columns nodes roots positions fill"),
     "SmoothTerms": (SmoothTerms, "curves stats pseudo_count knee"),
 }
 
 
 def from_version_2(tag: str, fields: dict[str, Any]) -> None:
     """Change the stored fields of one record of format version 2 into those of version 3."""
+    match tag:
+        case "NestedTerms":
+            fields["name"] = "nested histograms of all columns"
+            fields["completeness_power"] = 4.0
+            fields["overlap_power"] = 0.5
+        case "Documents":
+            fields["word_count_power"] = 0.5

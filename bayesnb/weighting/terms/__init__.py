@@ -1,1 +1,1 @@
-"""The priors of evidence term that get a weight, one kind in each file."""
+"""The kinds of evidence term that get a weight, one in each file, and what they share."""

@@ -9,6 +9,7 @@ import numpy as np
 from scipy.special import logsumexp
 
 from bayesnb.inputs.labels import Labels
+from bayesnb.kernels.plain_terms import MAX_SHORTFALL, damped
 from bayesnb.model.attribution import Attribution
 from bayesnb.model.blocks import Block, ExactBlock, SampledBlock, batches
 from bayesnb.model.fitted import DocumentTerm
@@ -18,65 +19,76 @@ from bayesnb.weighting.terms.prior import WeightPrior
 from bayesnb.weighting.terms.settings import TERM_SETTINGS
 
 OverRows = Callable[[Callable[[DerivedFeatures, Labels], Any]], Any]
-"""It applies a function that gives statistics to all pieces of some rows, and merges them."""
+"""A function that takes the statistics of all pieces of some rows, and merges them."""
 
+_IMPORTANCE_STREAM = 0  # seeds the draws by which a row is left out of a sampled family
 
-def damped(evidence: np.ndarray, knee: float) -> np.ndarray:
-    """Each class's shortfall from the best one (last axis), growing only logarithmically once it
-    passes `knee`, so that one outlying cell cannot decide a row."""
-    shortfall = evidence.max(axis=-1, keepdims=True) - evidence
-    np.fmin(shortfall, 1e12, out=shortfall)
-    shortfall /= knee
-    np.log1p(shortfall, out=shortfall)
-    shortfall *= -knee
-    return shortfall
+__all__ = [
+    "CountedTerms",
+    "OverRows",
+    "TermGroup",
+    "add_damped",
+    "block_evidence",
+    "damped",
+    "damped_shares",
+    "damped_variance",
+    "damping",
+    "drawn_variance",
+]
 
 
 def damping(total: np.ndarray, knee: float) -> np.ndarray:
-    """The factor by which `damped` shrinks each class's shortfall. Classes are the first axis."""
+    """Give the factor by which `damped` shrinks each shortfall. Classes are the first axis."""
     shortfall = np.maximum(total.max(axis=0) - total, 1e-100) / knee
-    return np.log1p(np.fmin(shortfall, 1e12 / knee)) / shortfall
+    return np.log1p(np.fmin(shortfall, MAX_SHORTFALL / knee)) / shortfall
 
 
 def damped_shares(shares: np.ndarray, knee: float, weight: Any) -> np.ndarray:
-    """A term's `shares`, of shape (columns, classes, rows), changed in place so that they add up to
+    """Change a term's `shares`, of shape (columns, classes, rows), in place, so that they add up to
     its damped evidence times its `weight`."""
     total = shares.sum(axis=0)
-    shares -= shares[:, total.argmax(axis=0), np.arange(total.shape[1])][:, None]
+    of_best_class = shares[:, total.argmax(axis=0), np.arange(total.shape[1])]
+    shares -= of_best_class[:, None]
     shares *= damping(total, knee) * weight
     return shares
 
 
-def add_damped(evidence: np.ndarray, weight: np.ndarray, knee: float, out: np.ndarray) -> None:
+def add_damped(
+    derived: DerivedFeatures, evidence: np.ndarray, weight: np.ndarray, knee: float, out: np.ndarray
+) -> None:
     """Add the weighted sum of `damped(evidence)` over its terms to `out`."""
-    from bayesnb.kernels import terms
+    by_class = np.ascontiguousarray(evidence.swapaxes(1, 2))
+    derived.term_kernels.add_damped(by_class, weight, knee, out)
 
-    terms.add_damped(np.ascontiguousarray(evidence.swapaxes(1, 2)), weight, knee, out)
 
+def damped_variance(variance: np.ndarray, evidence: np.ndarray, knee: float) -> np.ndarray:
+    """Give the variance of damped `evidence`, from its `variance` before the damping.
 
-def undamped_variance(
-    variance: np.ndarray, evidence: np.ndarray, weight: np.ndarray, knee: float
-) -> np.ndarray:
-    """What terms add to `TermGroup.variance`, from their `variance` before they were damped."""
-    return np.einsum("ntk,t->nk", variance * np.exp(2 * evidence / knee), weight)
+    This is the delta method: the slope of the damping is `exp(evidence / knee)`.
+    """
+    return variance * np.exp(2 * evidence / knee)
 
 
 def drawn_variance(draws: np.ndarray, weight: np.ndarray) -> np.ndarray:
-    """The same, from damped evidence of shape (rows, terms, draws, classes)."""
+    """Give `TermGroup.variance` from damped evidence of shape (rows, terms, draws, classes)."""
     total = np.einsum("ntdk,t->nkd", draws, np.sqrt(weight))
     # Only differences matter, and above all those from the class that leads.
     leader = np.arange(len(total)), total.mean(axis=2).argmax(axis=1)
-    variance = (total - total[leader][:, None]).var(axis=2, ddof=min(1, total.shape[2] - 1))
+    differences = total - total[leader][:, None]
+    variance = differences.var(axis=2, ddof=min(1, total.shape[2] - 1))
+    # The leader takes half of the least of those variances, and the others keep the remainder.
     variance[leader] = np.inf
-    shared = variance.min(axis=1) / 2
-    variance -= shared[:, None]
-    variance[leader] = shared
+    of_leader = variance.min(axis=1) / 2
+    variance -= of_leader[:, None]
+    variance[leader] = of_leader
     return variance
 
 
 class TermGroup(Record, ABC):
     """Some terms, each of which gets a weight. All evidence from a group is damped."""
 
+    kind: ClassVar[str]
+    """What a reader calls terms of this kind."""
     cost: ClassVar = 1.0
     """The work of computing a term, in units of `SETTINGS.min_contribution`."""
 
@@ -92,40 +104,61 @@ class TermGroup(Record, ABC):
 
     @abstractmethod
     def evidence(self, derived: DerivedFeatures, y: Labels | None = None) -> np.ndarray:
-        """Of shape (rows, terms, classes). With `y`, the rows are training rows, each left out."""
+        """Give the damped evidence, of shape (rows, terms, classes).
+
+        With `y`, the rows are training rows, and each is left out of the statistics that judge it.
+        """
+
+    @abstractmethod
+    def attribute(self, derived: DerivedFeatures, weight: np.ndarray, out: Attribution) -> None:
+        """Share the weighted evidence among the columns.
+
+        `weight` has the shape (terms, rows), or (terms, 1) if it is the same in all rows.
+        """
+
+    @abstractmethod
+    def variance(
+        self, derived: DerivedFeatures, weight: np.ndarray, draws: int, seed: list[int]
+    ) -> np.ndarray:
+        """Give what uncertainty in the terms' parameters adds to each logit: (rows, classes).
+
+        A term's variance counts `weight` times, not its square: copies of a column err together,
+        though they are drawn apart.
+        """
+
+    @abstractmethod
+    def statistics(self, derived: DerivedFeatures, y: Labels) -> Any:
+        """Give what `refitted` needs of these rows, or `None` if the group has seen all rows."""
+
+    @abstractmethod
+    def refitted(self, stats: Any) -> Self:
+        """Make the same terms from other `statistics`. `None` changes nothing."""
+
+    @abstractmethod
+    def with_classes(self, positions: np.ndarray, classes: int) -> Self:
+        """Add classes that have no rows, as `Statistics.expand_classes` does."""
+
+    @abstractmethod
+    def updated(self, over_rows: OverRows, blocks: Sequence[tuple[Block, Block]]) -> Self:
+        """Take in further rows. `blocks` are the model's own, each before and after those rows."""
 
     def cross_fitted(
         self, train: DerivedFeatures, y: Labels, test: DerivedFeatures, y_test: Labels
     ) -> np.ndarray:
-        """The evidence of the `test` rows, had only the `train` rows been seen."""
+        """Give the evidence of the `test` rows, had only the `train` rows been seen."""
         return self.refitted(self.statistics(train, y)).evidence(test)
 
     def add_weighted(self, derived: DerivedFeatures, weight: np.ndarray, out: np.ndarray) -> None:
         """Add the evidence times each term's `weight` to `out`, of shape (rows, classes)."""
         out += weight @ self.evidence(derived)
 
-    @abstractmethod
-    def attribute(self, derived: DerivedFeatures, weight: np.ndarray, out: Attribution) -> None:
-        """Share the weighted evidence among the columns. `weight` has the shape (terms, rows), or
-        (terms, 1) if it is the same in all rows."""
-
     def document_terms(self, derived: DerivedFeatures, weight: np.ndarray) -> list[DocumentTerm]:
-        """Those of the terms that read words. `weight` is as in `attribute`."""
+        """List those of the terms that read words. `weight` is as in `attribute`."""
         return []
-
-    @abstractmethod
-    def variance(
-        self, derived: DerivedFeatures, weight: np.ndarray, draws: int, seed: list[int]
-    ) -> np.ndarray:
-        """What uncertainty in the terms' parameters adds to each logit: (rows, classes).
-
-        A term's variance counts `weight` times, not its square: copies of a column err together,
-        though they are drawn apart.
-        """
 
     @property
     def has_few_parameters(self) -> bool:
-        """Whether they are so few that the weights can make up for errors in them."""
+        """Whether the parameters are so few that the weights can make up for errors in them."""
         return False
 
     @property
@@ -139,39 +172,39 @@ class TermGroup(Record, ABC):
         return np.arange(len(self.terms))
 
     def part_evidence(self, derived: DerivedFeatures) -> np.ndarray:
-        """Of shape (rows, parts, classes). A term's evidence is the sum over its parts."""
+        """Give evidence of shape (rows, parts, classes). A term's is the sum over its parts."""
         return self.evidence(derived)
 
     def completeness(self, derived: DerivedFeatures) -> np.ndarray:
-        """For each row, the share of their cells that these terms have, if they have any."""
+        """Give, for each row, the share of their cells that these terms have, if they have any."""
         return np.ones(len(derived.table))
 
-    def statistics(self, derived: DerivedFeatures, y: Labels) -> Any:
-        """What `refitted` needs of these rows; `None` if the group has seen all rows already."""
-        return None
+    def with_block(self, old: Block, new: Block) -> Self:
+        """Take the statistics of the `new` block, if these terms read those of the `old` one."""
+        return self
+
+    def pruned(self, active: np.ndarray) -> Self:
+        """Drop the terms that are not `active`, as far as that saves work."""
+        return self
+
+
+class CountedTerms(TermGroup):
+    """Terms that keep what they have learnt from rows in the field `stats`, which can be merged."""
+
+    stats: Any
 
     def refitted(self, stats: Any) -> Self:
         return self if stats is None else replace(self, stats=stats)  # type: ignore[type-var]
 
-    def with_block(self, old: Block, new: Block) -> Self:
-        """With the statistics of the `new` block, if these terms read those of the `old` one."""
-        return self
-
     def with_classes(self, positions: np.ndarray, classes: int) -> Self:
-        """With further classes that have no rows, as in `Statistics.expand_classes`."""
-        return self.refitted(vars(self)["stats"].expand_classes(positions, classes))
+        return self.refitted(self.stats.expand_classes(positions, classes))
 
     def updated(self, over_rows: OverRows, blocks: Sequence[tuple[Block, Block]]) -> Self:
-        """With further rows. `blocks` are the model's own, each before and after those rows."""
-        return self.refitted(vars(self)["stats"].merge(over_rows(self.statistics)))
-
-    def pruned(self, active: np.ndarray) -> Self:
-        """Without the terms that are not `active`, as far as that saves work."""
-        return self
+        return self.refitted(self.stats.merge(over_rows(self.statistics)))
 
 
 def block_evidence(block: Block, data: Any, y: Labels | None = None) -> np.ndarray:
-    """A block's undamped evidence for encoded `data`; with `y`, leaving out each row."""
+    """Give a block's undamped evidence for encoded `data`. With `y`, each row is left out."""
     if y is not None and isinstance(block, ExactBlock):
         return block.masked(block.family.log_predictive_loo(block.prior, block.stats, data, y))
     if y is not None and isinstance(block, SampledBlock):
@@ -180,13 +213,21 @@ def block_evidence(block: Block, data: Any, y: Labels | None = None) -> np.ndarr
 
 
 def _importance_sampled(block: SampledBlock, data: Any, y: Labels) -> np.ndarray:
-    # Term by term, after Ionides (2008), Truncated importance sampling.
-    draws = min(TERM_SETTINGS.importance_draws, next(iter(block.draws.values())).shape[1])
-    kept, pieces = block.draw(1, draws, np.random.default_rng(0)), []
+    """Leave each row out of each term, by weighing the draws with its inverse likelihood.
+
+    The weights are cut off at their mean times the root of their number, after Ionides (2008),
+    Truncated importance sampling.
+    """
+    draws_per_chain = next(iter(block.draws.values())).shape[1]
+    draws = min(TERM_SETTINGS.importance_draws, draws_per_chain)
+    parameters = block.draw(1, draws, np.random.default_rng(_IMPORTANCE_STREAM))
+    pieces = []
     for rows in batches(len(y.codes), len(block.used) * draws * len(y.classes)):
-        evidence, labels = block.evidence_under(kept, data[rows]), y.rows(rows)
-        own = evidence[np.arange(len(evidence)), :, :, labels.codes, None]
-        ratios = -labels.left_out[:, None, None, None] * own
-        ratios = np.minimum(ratios, logsumexp(ratios, axis=2, keepdims=True) - np.log(draws) / 2)
-        pieces.append(logsumexp(evidence + ratios, axis=2) - logsumexp(ratios, axis=2))
+        labels = y.rows(rows)
+        evidence = block.evidence_under(parameters, data[rows])
+        of_label = evidence[np.arange(len(evidence)), :, :, labels.codes, None]
+        log_weights = -labels.left_out[:, None, None, None] * of_label
+        ceiling = logsumexp(log_weights, axis=2, keepdims=True) - np.log(draws) / 2
+        log_weights = np.minimum(log_weights, ceiling)
+        pieces.append(logsumexp(evidence + log_weights, axis=2) - logsumexp(log_weights, axis=2))
     return np.concatenate(pieces)

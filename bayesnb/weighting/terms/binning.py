@@ -1,6 +1,7 @@
 """Merging the fine bins of a column into a few. Each function gives every bin its new number."""
 
 import heapq
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import gammaln
@@ -8,52 +9,77 @@ from scipy.special import gammaln
 from bayesnb.weighting.terms.settings import TERM_SETTINGS
 
 
+class _Cut(NamedTuple):
+    """A run of fine bins and the place to cut it. The best cut sorts first."""
+
+    negative_gain: float
+    start: int
+    place: int
+    stop: int
+
+
+def class_shares(count: np.ndarray) -> np.ndarray:
+    """Estimate the classes' shares from their rows, under Jeffreys's prior of half a row each."""
+    smoothed = count + 0.5
+    return smoothed / smoothed.sum()
+
+
 def quantile_bins(count: np.ndarray, bins: int) -> np.ndarray:
-    """At most `bins` runs that hold about equally many rows. `count` is (classes, fine bins)."""
+    """Make at most `bins` runs of about equally many rows. `count` is (classes, fine bins)."""
     total = count.sum(axis=0)
     if len(total) <= bins:
         return np.arange(len(total))
-    return np.unique(np.floor(mid_ranks(total) * bins + 1e-9), return_inverse=True)[1]
+    quantile = np.floor(mid_ranks(total) * bins + 1e-9)
+    # Quantiles that no fine bin falls in get no number.
+    numbers = np.zeros(len(total), int)
+    np.cumsum(quantile[1:] > quantile[:-1], out=numbers[1:])
+    return numbers
 
 
 def mid_ranks(total: np.ndarray) -> np.ndarray:
-    """The share of rows below the middle of each bin."""
-    return np.clip((np.cumsum(total) - total / 2) / total.sum(), 1e-6, 1 - 1e-6)
+    """Give the share of the rows that lie below the middle of each bin."""
+    below_middle = total.cumsum() - total / 2
+    return (below_middle / total.sum()).clip(1e-6, 1 - 1e-6)
 
 
 def supervised_bins(count: np.ndarray, max_cuts: int = TERM_SETTINGS.max_cuts) -> np.ndarray:
-    """Runs between the places where the mix of classes changes; two halves if it nowhere does.
+    """Cut where the mix of classes changes, or into two halves if it nowhere does.
 
     The best cut is made while its Dirichlet-multinomial Bayes factor, divided among the places
     that were tried, overcomes the prior odds.
     """
-    below = np.pad(np.cumsum(count.T, axis=0), [(1, 0), (0, 0)])
-    alpha = max(2, len(count) / 2) * (below[-1] + 0.5) / (below[-1] + 0.5).sum()
+    classes, fine_bins = count.shape
+    below = np.zeros((fine_bins + 1, classes))
+    np.cumsum(count.T, axis=0, out=below[1:])
+    prior_rows = max(2, classes / 2)
+    alpha = prior_rows * class_shares(below[-1])
+    log_normaliser = gammaln(prior_rows) - gammaln(alpha).sum()
 
-    def log_marginal(run: np.ndarray) -> np.ndarray:
-        of_classes = (gammaln(run + alpha) - gammaln(alpha)).sum(axis=-1)
-        return of_classes - gammaln(run.sum(axis=-1) + alpha.sum()) + gammaln(alpha.sum())
+    def log_marginal_likelihood(run: np.ndarray) -> np.ndarray:
+        of_classes = gammaln(run + alpha).sum(axis=-1)
+        return log_normaliser + of_classes - gammaln(run.sum(axis=-1) + prior_rows)
 
-    def offer(start: int, stop: int) -> None:
-        if len(inner := below[start + 1 : stop]):
-            has_own_weight = log_marginal(inner - below[start]) + log_marginal(below[stop] - inner)
-            gain = (
-                has_own_weight
-                - log_marginal(below[stop] - below[start])
-                - np.log(len(inner))
-                - TERM_SETTINGS.cut_penalty
-            ).round(6)
-            if gain.max() > 0:
-                heapq.heappush(offers, (-gain.max(), start, start + 1 + int(gain.argmax()), stop))
+    def offer_best_cut(start: int, stop: int) -> None:
+        inner = below[start + 1 : stop]
+        if not len(inner):
+            return
+        if_cut = log_marginal_likelihood(inner - below[start])
+        if_cut += log_marginal_likelihood(below[stop] - inner)
+        if_whole = log_marginal_likelihood(below[stop] - below[start])
+        log_prior_odds = -np.log(len(inner)) - TERM_SETTINGS.cut_penalty
+        gain = (if_cut - if_whole + log_prior_odds).round(6)
+        best = int(gain.argmax())
+        if gain[best] > 0:
+            heapq.heappush(offers, _Cut(-gain[best], start, start + 1 + best, stop))
 
-    offers: list[tuple[float, int, int, int]] = []
-    cuts: list[int] = []
-    offer(0, count.shape[1])
-    while offers and len(cuts) < max_cuts:
-        _, start, cut, stop = heapq.heappop(offers)
-        cuts.append(cut)
-        offer(start, cut)
-        offer(cut, stop)
-    if not cuts:
+    offers: list[_Cut] = []
+    places: list[int] = []
+    offer_best_cut(0, fine_bins)
+    while offers and len(places) < max_cuts:
+        cut = heapq.heappop(offers)
+        places.append(cut.place)
+        offer_best_cut(cut.start, cut.place)
+        offer_best_cut(cut.place, cut.stop)
+    if not places:
         return quantile_bins(count, 2)
-    return np.searchsorted(sorted(cuts), np.arange(count.shape[1]), side="right")
+    return np.searchsorted(sorted(places), np.arange(fine_bins), side="right")

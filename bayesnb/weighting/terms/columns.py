@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 
@@ -27,6 +27,8 @@ from bayesnb.weighting.terms.draws import block_draws
 from bayesnb.weighting.terms.prior import JOINT_TERM_PRIOR, WeightPrior
 from bayesnb.weighting.terms.settings import TERM_SETTINGS
 
+_WORTH_A_COPY = 0.6  # below this share of active terms, it is faster to copy those out
+
 
 @dataclass(frozen=True, eq=False)
 class ColumnTerms(TermGroup):
@@ -38,6 +40,8 @@ class ColumnTerms(TermGroup):
     suffix: str
     knee: float
 
+    kind: ClassVar = "columns"
+
     @property
     def _pooled(self) -> np.ndarray:
         return self.block.used & ~self.has_own_weight
@@ -48,9 +52,12 @@ class ColumnTerms(TermGroup):
 
     @property
     def terms(self) -> list[str]:
-        names, rest = np.array(self.parts, object), self._pooled
-        pool = [f"{names[rest][0]} and {rest.sum() - 1:,} more"] if rest.any() else []
-        return [*names[self.has_own_weight], *pool]
+        names = np.array(self.parts, object)
+        terms = list(names[self.has_own_weight])
+        pooled = names[self._pooled]
+        if len(pooled):
+            terms.append(f"{pooled[0]} and {len(pooled) - 1:,} more")
+        return terms
 
     @property
     def has_few_parameters(self) -> bool:
@@ -58,13 +65,11 @@ class ColumnTerms(TermGroup):
 
     @property
     def priors(self) -> list[WeightPrior]:
-        own = JOINT_TERM_PRIOR if self.block.family.joint else WeightPrior(self.pool)
-        rest = (
-            [WeightPrior(rate=TERM_SETTINGS.null_score_scale * np.sqrt(self._pooled.sum()))]
-            if self._pooled.any()
-            else []
-        )
-        return [own] * int(self.has_own_weight.sum()) + rest
+        prior = JOINT_TERM_PRIOR if self.block.family.joint else WeightPrior(self.pool)
+        priors = [prior] * np.count_nonzero(self.has_own_weight)
+        if pooled := np.count_nonzero(self._pooled):
+            priors.append(WeightPrior(rate=TERM_SETTINGS.null_score_scale * np.sqrt(pooled)))
+        return priors
 
     def evidence(self, derived: DerivedFeatures, y: Labels | None = None) -> np.ndarray:
         return self._combined(block_evidence(self.block, derived.encoded(self.block), y))
@@ -77,6 +82,7 @@ class ColumnTerms(TermGroup):
         return self._combined(block.evidence(test.table))
 
     def _combined(self, evidence: np.ndarray) -> np.ndarray:
+        """Damp the evidence of the parts, and sum that of the pooled ones."""
         evidence = damped(evidence, self.knee)
         if not self._pooled.any():
             return evidence[:, self.has_own_weight]
@@ -85,8 +91,11 @@ class ColumnTerms(TermGroup):
 
     @property
     def term_of_part(self) -> np.ndarray:
-        own = self.has_own_weight
-        return np.where(own, np.cumsum(own) - 1, np.where(self._pooled, own.sum(), -1))
+        with_own_weight = np.count_nonzero(self.has_own_weight)
+        term = np.full(len(self.has_own_weight), -1)
+        term[self.has_own_weight] = np.arange(with_own_weight)
+        term[self._pooled] = with_own_weight
+        return term
 
     def part_evidence(self, derived: DerivedFeatures) -> np.ndarray:
         return damped(derived.log_density(self.block), self.knee)
@@ -99,29 +108,40 @@ class ColumnTerms(TermGroup):
         return replace(self, block=block) if np.array_equal(block.used, self.block.used) else self
 
     def add_weighted(self, derived: DerivedFeatures, weight: np.ndarray, out: np.ndarray) -> None:
-        each = np.append(weight, 0)[self.term_of_part]
-        evidence, active = derived.log_density(self.block), each > 0
-        if active.mean() < 0.6:  # otherwise the copy costs more than the terms that it saves
+        part_weight = np.append(weight, 0)[self.term_of_part]
+        evidence = derived.log_density(self.block)
+        active = part_weight > 0
+        if active.mean() < _WORTH_A_COPY:
             evidence = evidence.swapaxes(1, 2).compress(active, axis=2).swapaxes(1, 2)
-            each = each[active]
-        add_damped(evidence, each, self.knee, out)
+            part_weight = part_weight[active]
+        add_damped(derived, evidence, part_weight, self.knee, out)
 
     def attribute(self, derived: DerivedFeatures, weight: np.ndarray, out: Attribution) -> None:
-        block, evidence = self.block, derived.log_density(self.block)
+        block = self.block
+        evidence = derived.log_density(block)
         if block.family.joint:
             shares = block_shares(block, derived.encoded(block), evidence.copy())
-            return out.add(block.columns, damped_shares(shares, self.knee, weight[0]))
-        parts = np.flatnonzero(np.append(weight.any(axis=1), False)[self.term_of_part])
+            out.add(block.columns, damped_shares(shares, self.knee, weight[0]))
+            return
+        is_active = np.append(weight.any(axis=1), False)[self.term_of_part]
+        parts = np.flatnonzero(is_active)
         shares = np.ascontiguousarray(evidence[:, parts].transpose(2, 1, 0))
         shares = (shares - shares.max(axis=0)) * damping(shares, self.knee)
         shares *= weight[self.term_of_part[parts]]
-        return out.add(np.asarray(block.columns)[parts], shares.swapaxes(0, 1))
+        out.add(np.asarray(block.columns)[parts], shares.swapaxes(0, 1))
 
     def document_terms(self, derived: DerivedFeatures, weight: np.ndarray) -> list[DocumentTerm]:
         if not self.block.holds_documents:
             return []
-        data, factor = derived.encoded(self.block), np.ones((len(derived.table), 1))
+        data = derived.encoded(self.block)
+        factor = np.ones((len(derived.table), 1))
         return [DocumentTerm(self.block, data, factor, weight.T, self.knee)]
+
+    def statistics(self, derived: DerivedFeatures, y: Labels) -> None:
+        return None
+
+    def refitted(self, stats: None) -> Self:
+        return self
 
     def with_classes(self, positions: np.ndarray, classes: int) -> Self:
         stats = self.block.stats.expand_classes(positions, classes)
@@ -136,16 +156,14 @@ class ColumnTerms(TermGroup):
             block = exact_block(self.block, block.stats)
         # A column that has only now begun to vary joins the pool, or else gets its own weight.
         crowded = self._pooled.any() or block.used.sum() > SETTINGS.max_columns
-        own = self.has_own_weight if crowded else self.has_own_weight | block.used
-        return replace(self, block=block, has_own_weight=own)
+        has_own_weight = self.has_own_weight if crowded else self.has_own_weight | block.used
+        return replace(self, block=block, has_own_weight=has_own_weight)
 
     def variance(
         self, derived: DerivedFeatures, weight: np.ndarray, draws: int, seed: list[int]
     ) -> np.ndarray:
-        return drawn_variance(
-            self._combined(block_draws(self.block, derived.encoded(self.block), draws, seed)),
-            weight,
-        )
+        drawn = block_draws(self.block, derived.encoded(self.block), draws, seed)
+        return drawn_variance(self._combined(drawn), weight)
 
 
 def _share_statistics(first: Block, second: Block) -> bool:

@@ -13,10 +13,12 @@ from bayesnb.families.shared.dirichlet import log_spread
 from bayesnb.families.shared.discrete import LevelCounts, count_levels
 from bayesnb.inputs.labels import Labels
 from bayesnb.inputs.levels import offsets
+from bayesnb.kernels.plain_terms import at_cells
 from bayesnb.model.attribution import Attribution
 from bayesnb.records import once_per_record
 from bayesnb.weighting.settings import SETTINGS
-from bayesnb.weighting.terms.base import TermGroup, damped, undamped_variance
+from bayesnb.weighting.terms.base import CountedTerms, damped, damped_variance
+from bayesnb.weighting.terms.binning import class_shares
 from bayesnb.weighting.terms.derived_features import BinnedFeature, DerivedFeatures
 from bayesnb.weighting.terms.prior import TABLE_PRIOR, WeightPrior
 from bayesnb.weighting.terms.table_shapley import table_shapley
@@ -48,7 +50,7 @@ class ContingencyTables:
     _ratios: dict[Key, np.ndarray] = field(default_factory=dict)
 
     def over_cells(self, key: Key) -> Self:
-        """The same counts, with each cell of one histogram standing as a row."""
+        """Keep the counts, and let each cell of one histogram stand as a row."""
         grid = np.unravel_index(np.arange(self.size(key)), [self.size((n,)) for n in key])
         cells: dict[Key, np.ndarray] = {
             (number,): levels for number, levels in zip(key, grid, strict=True)
@@ -59,33 +61,33 @@ class ContingencyTables:
         return prod(self.features[number].size for number in key)
 
     def cell(self, key: Key) -> np.ndarray:
-        """For each row; -1 if any of the columns is missing."""
+        """Give each row's cell, or -1 if any of the columns is missing."""
         if key not in self._cells:
             if len(key) == 1:
                 self._cells[key] = cast(DerivedFeatures, self.derived).levels(self.features[key[0]])
             else:
                 rest, last = self.cell(key[:-1]), self.cell(key[-1:])
-                self._cells[key] = np.where(
-                    (rest | last) < 0, -1, rest * self.size(key[-1:]) + last
-                )
+                crossed = rest * self.size(key[-1:]) + last
+                self._cells[key] = np.where((rest < 0) | (last < 0), -1, crossed)
         return self._cells[key]
 
     def count(self, key: Key) -> np.ndarray:
-        """Of shape (classes, cells)."""
+        """Give the histogram's counts, of shape (classes, cells)."""
         if key not in self.counts and self.y is not None:
             self.counts[key] = count_levels(self.cell(key)[:, None], self.y, self.size(key))
         return self.counts[key]
 
     def of_parts(self, key: Key) -> np.ndarray | float:
+        """Give the evidence of the histogram's two parts, were they independent in each class."""
         if len(key) == 1:
             return 0.0
-        return (self.log_ratio(key[:-1]) + self.log_ratio(key[-1:])) * (self.cell(key) >= 0)
+        summed = self.log_ratio(key[:-1]) + self.log_ratio(key[-1:])
+        return np.where(self.cell(key) >= 0, summed, 0)
 
     def posterior(self, key: Key) -> tuple[np.ndarray, np.ndarray]:
-        """The Dirichlet of the classes in each row's cell, and their shares in all cells."""
+        """Give the Dirichlet of the classes in each row's cell, and their shares in all cells."""
         count = self.count(key)
-        share = count.sum(axis=1, keepdims=True) + 0.5
-        share /= share.sum()
+        share = class_shares(count.sum(axis=1, keepdims=True))
         seen = count.take(self.cell(key), axis=1)
         if self.y is not None and self.y.groups is not None:
             seen -= _count_in_group(self.cell(key), self.y)
@@ -96,21 +98,26 @@ class ContingencyTables:
         return np.maximum(seen, 0) + expected + 1e-9, share
 
     def log_ratio(self, key: Key) -> np.ndarray:
-        """The log of the cell's probability in each class over that in all; zero if missing."""
+        """Give the log of the cell's probability in each class over that in all; 0 for a gap."""
         if key not in self._ratios:
             alpha, share = self.posterior(key)
-            self._ratios[key] = np.log(alpha / alpha.sum(axis=0) / share) * (self.cell(key) >= 0)
+            log_ratio = np.log(alpha / alpha.sum(axis=0) / share)
+            self._ratios[key] = np.where(self.cell(key) >= 0, log_ratio, 0)
         return self._ratios[key]
 
     def term(self, key: Key, interaction: bool) -> np.ndarray:
-        """The undamped evidence of a histogram, or of only what it adds to its parts."""
+        """Give the undamped evidence of a histogram, or of only what it adds to its parts."""
         return self.log_ratio(key) - self.of_parts(key) if interaction else self.log_ratio(key)
 
 
 class _Lookup(NamedTuple):
-    """What `kernels.terms` needs, and each term's evidence and its variance in each cell."""
+    """The tables by which the terms predict.
 
-    plan: np.ndarray
+    `axes`, `ends` and `levels` are as `kernels.terms.find_cells` takes them. Each term reads the
+    cells of one of the `tables`, and its `evidence` and `variance` in them begin at its `starts`.
+    """
+
+    axes: np.ndarray
     ends: np.ndarray
     levels: np.ndarray
     tables: np.ndarray
@@ -120,7 +127,7 @@ class _Lookup(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class ContingencyTerms(TermGroup):
+class ContingencyTerms(CountedTerms):
     """Each of `chosen` is the arguments of `ContingencyTables.term`, and `stats` their counts."""
 
     features: tuple[BinnedFeature, ...]
@@ -129,14 +136,17 @@ class ContingencyTerms(TermGroup):
     pseudo_count: float
     knee: float
 
+    kind: ClassVar = "histograms"
     cost: ClassVar = 0.25
 
     @classmethod
     def of(cls, tables: ContingencyTables, chosen: Sequence[tuple[Key, bool]]) -> Self:
-        """With only the features and counts that `chosen` needs."""
+        """Make the `chosen` terms, with only the features and counts that they need."""
         keys = _with_parts(chosen)
         used = sorted({number for key in keys for number in key})
-        renumbered = tuple((tuple(map(used.index, key)), only) for key, only in chosen)
+        renumbered = tuple(
+            (tuple(map(used.index, key)), interaction) for key, interaction in chosen
+        )
         sizes = np.array([tables.size(key) for key in keys])
         stats = CellCounts(np.hstack([tables.count(key) for key in keys]), sizes)
         features = tuple(tables.features[number] for number in used)
@@ -151,12 +161,15 @@ class ContingencyTerms(TermGroup):
         def name(key: Key) -> str:
             return " & ".join(self.features[number].label for number in key)
 
-        return [name(key) + ", interaction" * only for key, only in self.chosen]
+        return [
+            f"{name(key)}, interaction" if interaction else name(key)
+            for key, interaction in self.chosen
+        ]
 
     @property
     def priors(self) -> list[WeightPrior]:
         return [
-            TABLE_PRIOR if key[1:] else TABLE_PRIOR._replace(pool=self.features[key[0]].style)
+            TABLE_PRIOR if len(key) > 1 else TABLE_PRIOR._replace(pool=self.features[key[0]].style)
             for key, _ in self.chosen
         ]
 
@@ -164,45 +177,45 @@ class ContingencyTerms(TermGroup):
     def _lookup(self) -> _Lookup:
         counted = ContingencyTables(self.features, None, self.pseudo_count, None, self._counts)
         grids = {key: counted.over_cells(key) for key, _ in self.chosen}
+        # Each map from codes to levels is turned so that the -1 of a missing cell comes first.
         maps = [np.roll(feature.level, 1) for feature in self.features]
         first = offsets(np.array([len(each) for each in maps])) + 1
-        plan = [
-            (self.features[n].column, self.features[n].size, first[n]) for k in grids for n in k
+        axes = [
+            (self.features[number].column, self.features[number].size, first[number])
+            for key in grids
+            for number in key
         ]
+        undamped = [grids[key].term(key, interaction).T for key, interaction in self.chosen]
+        evidence = damped(np.ascontiguousarray(np.vstack(undamped)), self.knee)
+        spread = np.vstack([log_spread(grids[key].posterior(key)[0]).T for key, _ in self.chosen])
         return _Lookup(
-            np.array(plan, np.int32),
-            np.cumsum([len(key) for key in grids]),
-            np.concatenate(maps).astype(np.int32),
-            np.array([list(grids).index(key) for key, _ in self.chosen]),
-            offsets(np.array([counted.size(key) for key, _ in self.chosen])),
-            damped(
-                np.vstack([grids[key].term(key, only).T for key, only in self.chosen]).copy(),
-                self.knee,
-            ),
-            np.vstack([log_spread(grids[key].posterior(key)[0]).T ** 2 for key, _ in self.chosen]),
+            axes=np.array(axes, np.int32),
+            ends=np.cumsum([len(key) for key in grids]),
+            levels=np.concatenate(maps).astype(np.int32),
+            tables=np.array([list(grids).index(key) for key, _ in self.chosen]),
+            starts=offsets(np.array([counted.size(key) for key, _ in self.chosen])),
+            evidence=evidence,
+            variance=np.ascontiguousarray(damped_variance(spread**2, evidence, self.knee)),
         )
 
     def _cells(self, derived: DerivedFeatures) -> np.ndarray:
-        """Of shape (histograms, rows). Terms over the same histogram share them."""
-        from bayesnb.kernels.terms import find_cells
-
+        """Find each row's cell in each histogram. Terms over the same histogram share them."""
         lookup = self._lookup
-        cells = np.empty((len(lookup.ends), len(derived.table)), np.int32)
-        find_cells(derived.codes, lookup.plan, lookup.ends, lookup.levels, cells)
-        return cells
+        return derived.term_kernels.find_cells(
+            derived.codes, lookup.axes, lookup.ends, lookup.levels
+        )
 
     def _add(
         self, derived: DerivedFeatures, values: np.ndarray, weight: np.ndarray, out: np.ndarray
     ) -> None:
-        from bayesnb.kernels.terms import add_cells
-
-        lookup, values = self._lookup, np.ascontiguousarray(values)
-        add_cells(self._cells(derived), lookup.tables, lookup.starts, values, weight, out)
+        lookup = self._lookup
+        cells = self._cells(derived)
+        derived.term_kernels.add_cells(cells, lookup.tables, lookup.starts, values, weight, out)
 
     def evidence(self, derived: DerivedFeatures, y: Labels | None = None) -> np.ndarray:
         if y is None:
-            cells = self._cells(derived)[self._lookup.tables].T
-            return self._lookup.evidence[cells + self._lookup.starts] * (cells >= 0)[..., None]
+            lookup = self._lookup
+            return at_cells(self._cells(derived), lookup.tables, lookup.starts, lookup.evidence)
         tables = ContingencyTables(self.features, derived, self.pseudo_count, y, self._counts)
         evidence = np.array([tables.term(*term) for term in self.chosen])
         return damped(evidence.transpose(2, 0, 1), self.knee)
@@ -211,21 +224,20 @@ class ContingencyTerms(TermGroup):
         self._add(derived, self._lookup.evidence, weight, out)
 
     def attribute(self, derived: DerivedFeatures, weight: np.ndarray, out: Attribution) -> None:
-        cells, sources = self._cells(derived), derived.discretizer.sources
-        terms = zip(self.chosen, self._lookup.tables, _shares_by_cell(self), weight, strict=True)
-        for (key, _), table, shares, own in terms:
-            found = shares.take(cells[table], axis=2, mode="wrap")
-            found *= own
-            out.add([sources[self.features[number].column] for number in key], found)
+        cells = self._cells(derived)
+        sources = derived.discretizer.sources
+        shares_by_cell = _shares_by_cell(self)
+        for term, (key, _) in enumerate(self.chosen):
+            table = self._lookup.tables[term]
+            shares = shares_by_cell[term].take(cells[table], axis=2, mode="wrap")
+            shares *= weight[term]
+            out.add([sources[self.features[number].column] for number in key], shares)
 
     def variance(
         self, derived: DerivedFeatures, weight: np.ndarray, draws: int, seed: list[int]
     ) -> np.ndarray:
-        lookup, out = self._lookup, np.zeros((len(derived.table), len(self.stats.count)))
-        by_cell = undamped_variance(
-            lookup.variance[:, None], lookup.evidence[:, None], np.ones(1), self.knee
-        )
-        self._add(derived, by_cell, weight, out)
+        out = np.zeros((len(derived.table), len(self.stats.count)))
+        self._add(derived, self._lookup.variance, weight, out)
         return out
 
     def statistics(self, derived: DerivedFeatures, y: Labels) -> CellCounts:
@@ -240,24 +252,26 @@ class ContingencyTerms(TermGroup):
 
 @once_per_record
 def _shares_by_cell(terms: ContingencyTerms) -> list[np.ndarray]:
-    """For each term, an array (features, classes, cells) that ends in zeros for a missing cell."""
-    found, lookup = [], terms._lookup
-    for (key, _), values in zip(
-        terms.chosen, np.split(lookup.evidence, lookup.starts[1:]), strict=True
-    ):
+    """Give each term's Shapley values (features, classes, cells), and zeros for a gap last."""
+    lookup = terms._lookup
+    by_term = np.split(lookup.evidence, lookup.starts[1:])
+    shares_by_term = []
+    for (key, _), evidence in zip(terms.chosen, by_term, strict=True):
         grid = [terms.features[number].size for number in key]
         rows = terms._counts[key].sum(axis=0).reshape(grid)
-        shares = table_shapley(values.T.reshape(-1, *grid), rows).reshape(len(key), -1, rows.size)
-        found.append(np.pad(shares, [(0, 0), (0, 0), (0, 1)]))
-    return found
+        shares = table_shapley(evidence.T.reshape(-1, *grid), rows).reshape(len(key), -1, rows.size)
+        shares_by_term.append(np.pad(shares, [(0, 0), (0, 0), (0, 1)]))
+    return shares_by_term
 
 
 def _count_in_group(cell: np.ndarray, y: Labels) -> np.ndarray:
-    """What each row's group has in its cell, of shape (classes, rows)."""
-    place, found = pd.factorize(pd.factorize(y.groups)[0] * (cell.max() + 2) + cell)
-    return count_levels(place[:, None], y, len(found)).take(place, axis=1)
+    """Count what each row's group has in its cell, in an array of shape (classes, rows)."""
+    group, _ = pd.factorize(y.groups)
+    pair, pairs = pd.factorize(group * (cell.max() + 2) + cell)
+    return count_levels(pair[:, None], y, len(pairs)).take(pair, axis=1)
 
 
 def _with_parts(chosen: Sequence[tuple[Key, bool]]) -> list[Key]:
-    starts = {key[:end] for key, _ in chosen for end in range(1, len(key) + 1)}
-    return sorted(starts | {key[-1:] for key in starts})
+    """List the histograms that are `chosen`, their parts, and the parts of those."""
+    prefixes = {key[:end] for key, _ in chosen for end in range(1, len(key) + 1)}
+    return sorted(prefixes | {key[-1:] for key in prefixes})

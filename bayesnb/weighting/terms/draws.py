@@ -15,7 +15,7 @@ _POOL_SIZE = 509  # of standard normals for each draw and class, which words tak
 def block_draws(
     block: Block, data: Any, draws: int, seed: list[int], spread: float = 1.0
 ) -> np.ndarray:
-    """Undamped evidence of shape (rows, terms, draws, classes), for encoded `data`.
+    """Give undamped evidence of shape (rows, terms, draws, classes), for encoded `data`.
 
     It departs from its centre `spread` times as far as the posterior says.
     """
@@ -24,10 +24,13 @@ def block_draws(
         noise = np.random.default_rng(seed).standard_normal((_POOL_SIZE, draws, centre.shape[3]))
         return centre + spread * errors(block.posterior, data, noise)
     drawn = block.evidence_under(_parameters(block, draws, tuple(seed)), data)
-    return drawn if spread == 1 else drawn + (spread - 1) * (drawn - drawn.mean(2, keepdims=True))
+    if spread == 1:
+        return drawn
+    departure = drawn - drawn.mean(axis=2, keepdims=True)
+    return drawn + (spread - 1) * departure
 
 
 @lru_cache(maxsize=16)
 def _parameters(block: Block, draws: int, seed: tuple[int, ...]) -> Parameters:
-    """Kept, because every piece of a table's rows asks for the same draws."""
+    """Draw the parameters once, because every piece of a table's rows asks for the same draws."""
     return block.draw(1, draws, np.random.default_rng(seed))

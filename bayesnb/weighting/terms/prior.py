@@ -28,12 +28,17 @@ TABLE_PRIOR = WeightPrior(rate=TERM_SETTINGS.table_rate)
 
 
 def weight_prior(priors: Sequence[WeightPrior]) -> tuple[np.ndarray, np.ndarray]:
-    """`rate` and `precision` of the log density `-rate @ w - w @ precision @ w / 2`, for `w >= 0`.
+    """Give `rate` and `precision` of the log density `-rate @ w - w @ precision @ w / 2`, `w >= 0`.
 
-    Each pool's level is integrated out.
+    Each pool's level is integrated out. The `m` weights in a pool then have the covariance
+    `sd^2 I + pool_sd^2`, whose inverse is `(I - pull) / sd^2` with
+    `pull = pool_sd^2 / (sd^2 + m pool_sd^2)`.
     """
-    pool = np.array([prior.pool for prior in priors], str)
+    rate = np.array([prior.rate for prior in priors])
     variance = np.array([prior.sd for prior in priors]) ** 2
-    alike = (pool[:, None] == pool) & (pool != "")
-    pull = TERM_SETTINGS.pool_sd**2 / (variance + alike.sum(axis=1) * TERM_SETTINGS.pool_sd**2)
-    return np.array([prior.rate for prior in priors]), (np.eye(len(pool)) - alike * pull) / variance
+    pool = np.array([prior.pool for prior in priors], str)
+    in_one_pool = (pool[:, None] == pool) & (pool != "")
+    pool_variance = TERM_SETTINGS.pool_sd**2
+    pull = pool_variance / (variance + np.count_nonzero(in_one_pool, axis=1) * pool_variance)
+    precision = (np.eye(len(pool)) - np.where(in_one_pool, pull, 0)) / variance
+    return rate, precision

@@ -34,10 +34,18 @@ class TermSettings:
     """Supervised cuts, which bounds the tables that they enter."""
     cut_penalty: float = 3.0
     """Log prior odds against a cut, whose choice leave-one-out evidence cannot undo."""
+    max_fine_bins: int = 250
+    """A bin's number must fit in a byte."""
+    max_narrowing: float = 3.0
+    """In a large table, narrow bins are up to this many times as many as the even ones."""
     max_levels: int = 24
     """Rarer levels are lumped, since they would leave a joint table nearly empty."""
-    bandwidths: tuple[float, ...] = (0.12, 0.04)
-    """Of the smoothed histograms, in shares of 1,000 rows: one for trends, and one for detail."""
+    curve_styles: tuple[tuple[str, float, int], ...] = (
+        ("smoothed", 0.12, 2),
+        ("lightly smoothed", 0.04, 9),
+    )
+    """One is for trends and one for detail. Each has its bandwidth, as a share of 1,000 rows, and
+    the fewest bins in which it differs from the other."""
     monotone_margin: float = 2.0
     """The nats by which a curve must beat its monotone version before it may turn."""
 
@@ -46,16 +54,24 @@ class TermSettings:
     """A term that reads the whole row can earn longer odds."""
 
     # The forest.
-    partitions: int = 48
+    trees: int = 48
     """Their mean is smooth enough at this number, and prediction is linear in it."""
     max_leaves: int = 5000
-    """About the most cells in one partition, which bounds the model's size."""
+    """About the most leaves in one tree, which bounds the model's size."""
     min_split_score: float = 0.5
     """The least chi-squared of a cut. It is low, since a cut may pay off only with the next."""
-    nested_pseudo_counts: tuple[float, ...] = (0.5, 8.0)
-    """The rows with which a cell is shrunk to its parent: for sharp rules, and for noisy labels."""
+    forest_pseudo_counts: tuple[float, ...] = (0.5, 8.0)
+    """The rows with which a node is shrunk to its parent: for sharp rules, and for noisy labels."""
     split_bins: int = 32
-    """The places in a column at which a cell may be cut. Their random shift smooths the mean."""
+    """The places in a column at which a node may be cut. Their random shift smooths the mean."""
+    tried_column_powers: tuple[float, float] = (0.4, 0.9)
+    """A tree tries the number of columns to a power in this range, as none suits every table."""
+    level_noise: float = 0.5
+    """The levels of a column are ordered by their labels, blurred by this many standard errors."""
+    forest_completeness_power: float = 4.0
+    """A path through a tree reads about this many columns, and is lost with any one of them."""
+    forest_overlap_power: float = 0.5
+    """Leaves overlap in part, so they hold the rows of one times their number to this power."""
 
     # Multivariate normal terms.
     covariance_types: tuple[tuple[str, bool, float], ...] = (
@@ -80,6 +96,8 @@ class TermSettings:
         ("over length", 1.0),
     )
     """The words of a document repeat each other, by anything from not at all to entirely."""
+    word_count_power: float = 0.5
+    """Dividing evidence by the usual number of words to this power brings its weights near 1."""
 
 
 TERM_SETTINGS = TermSettings()

@@ -11,11 +11,12 @@ from scipy.optimize import isotonic_regression
 from bayesnb.families.shared.dirichlet import log_spread
 from bayesnb.families.shared.discrete import count_levels
 from bayesnb.inputs.labels import Labels
+from bayesnb.kernels.plain_terms import interpolated
 from bayesnb.model.attribution import Attribution
 from bayesnb.records import Record
 from bayesnb.weighting.settings import SETTINGS
-from bayesnb.weighting.terms.base import TermGroup, damped, undamped_variance
-from bayesnb.weighting.terms.binning import mid_ranks
+from bayesnb.weighting.terms.base import CountedTerms, damped, damped_variance
+from bayesnb.weighting.terms.binning import class_shares, mid_ranks
 from bayesnb.weighting.terms.contingency import CellCounts
 from bayesnb.weighting.terms.derived_features import DerivedFeatures
 from bayesnb.weighting.terms.prior import TABLE_PRIOR, WeightPrior
@@ -34,20 +35,16 @@ class Curve(Record):
     directions: np.ndarray
 
     def smoothed(self, count: np.ndarray) -> np.ndarray:
-        """The rows near each fine bin, of shape (bins, classes)."""
-        ranks = mid_ranks(count.sum(axis=0) + 1e-300)
-        near = np.exp(-(((ranks[:, None] - ranks) / self.bandwidth) ** 2) / 2) @ count.T
-        total = near.sum(axis=1) + 1e-300
-        for k in np.flatnonzero(self.directions):
-            rising = self.directions[k] > 0
-            near[:, k] = (
-                total * isotonic_regression(near[:, k] / total, weights=total, increasing=rising).x
-            )
-        return near
+        """Count the rows near each fine bin, in an array of shape (bins, classes)."""
+        ranks = mid_ranks(count.sum(axis=0) + 1e-300) / (self.bandwidth * np.sqrt(2))
+        kernel = np.subtract.outer(ranks, ranks)
+        kernel *= -kernel
+        np.exp(kernel, out=kernel)
+        return _made_monotone(kernel @ count.T, self.directions)
 
 
 @dataclass(frozen=True, eq=False)
-class SmoothTerms(TermGroup):
+class SmoothTerms(CountedTerms):
     """One term for each of `curves`, whose fine bins `stats` counts end to end."""
 
     curves: tuple[Curve, ...]
@@ -55,20 +52,19 @@ class SmoothTerms(TermGroup):
     pseudo_count: float
     knee: float
 
+    kind: ClassVar = "curves"
     cost: ClassVar = 0.25
 
     @classmethod
     def of(cls, derived: DerivedFeatures, y: Labels, names: list[str]) -> Self:
-        curves, counts = [], derived.discretizer.counts[: derived.discretizer.numeric]
-        shrink = (y.weights.sum() / 1000) ** -0.2  # the usual rate of a kernel's best width
+        counts = derived.discretizer.counts[: derived.discretizer.numeric]
+        narrowing = (y.weights.sum() / 1000) ** -0.2  # the usual rate of a kernel's best width
+        free_to_turn = np.zeros(len(y.classes), int)
+        curves = []
         for column, count in enumerate(counts):
-            for style, width in zip(
-                ("smoothed", "lightly smoothed"), TERM_SETTINGS.bandwidths, strict=True
-            ):
-                free = Curve(
-                    names[column], style, column, width * shrink, np.zeros(len(count), int)
-                )
-                if count.shape[1] > (1 if style == "smoothed" else 8):
+            for style, bandwidth, min_bins in TERM_SETTINGS.curve_styles:
+                if count.shape[1] >= min_bins:
+                    free = Curve(names[column], style, column, bandwidth * narrowing, free_to_turn)
                     curves.append(_monotone_where_it_fits(free, count))
         stats = _joined([counts[curve.column] for curve in curves], len(y.classes))
         return cls(tuple(curves), stats, SETTINGS.pseudo_count, SETTINGS.knee)
@@ -87,10 +83,11 @@ class SmoothTerms(TermGroup):
 
     @cached_property
     def _posterior(self) -> tuple[np.ndarray, np.ndarray]:
-        """The Dirichlet of the classes at each bin, and their shares in its whole column."""
+        """The Dirichlet of the classes in each bin, and their shares in its whole column."""
         counts = self.stats.by_column
-        shares = np.repeat([_shares(count) for count in counts], self.stats.sizes, axis=0)
-        near = np.vstack([c.smoothed(count) for c, count in zip(self.curves, counts, strict=True)])
+        by_curve = [class_shares(count.sum(axis=1)) for count in counts]
+        shares = np.repeat(by_curve, self.stats.sizes, axis=0)
+        near = np.vstack(list(map(Curve.smoothed, self.curves, counts)))
         return near + self.pseudo_count * shares, shares
 
     @cached_property
@@ -99,39 +96,54 @@ class SmoothTerms(TermGroup):
         return damped(np.log(alpha / shares), self.knee)
 
     @cached_property
+    def _starts(self) -> np.ndarray:
+        return self.stats.starts
+
+    @cached_property
     def _columns(self) -> np.ndarray:
         return np.array([curve.column for curve in self.curves])
 
+    def best_fit(self, column: int) -> tuple[np.ndarray, float]:
+        """Give a column's counts, and the highest `left_out_fit` that one of its curves has."""
+        alpha, shares = self._posterior
+        fits = []
+        for term in np.flatnonzero(self._columns == column):
+            bins = slice(self._starts[term], self._starts[term] + self.stats.sizes[term])
+            count = self.stats.count[:, bins]
+            near = alpha[bins] - self.pseudo_count * shares[bins]
+            fits.append(left_out_fit(near, count).sum())
+        return count, max(fits)
+
     def _bins(self, derived: DerivedFeatures) -> tuple[np.ndarray, np.ndarray]:
-        """Each row's bin in each term, and whether it has one."""
+        """Give each row's bin in each term, and whether it has one."""
         codes = derived.codes[self._columns].T
-        return codes.clip(0) + self.stats.starts, (codes >= 0)[..., None]
+        return codes.clip(0) + self._starts, (codes >= 0)[..., None]
 
     def evidence(self, derived: DerivedFeatures, y: Labels | None = None) -> np.ndarray:
         if y is None:
-            places = derived.places[self._columns].T + self.stats.starts
-            below = np.nan_to_num(places).astype(np.intp)
-            low, high = self._table[below], self._table.take(below + 1, axis=0, mode="clip")
-            return np.nan_to_num(low + (places - below)[..., None] * (high - low))
-        (alpha, shares), (bins, present) = self._posterior, self._bins(derived)
-        seen, own = alpha[bins], (np.arange(len(bins)), slice(None), y.codes)
-        least = self.pseudo_count * shares[bins, y.codes[:, None]]
-        seen[own] = np.maximum(seen[own] - y.left_out[:, None], least)
-        return damped(np.log(seen / shares[bins]), self.knee) * present
+            return interpolated(derived.places, self._columns, self._starts, self._table)
+        alpha, shares = self._posterior
+        bins, present = self._bins(derived)
+        seen = alpha.take(bins, axis=0)
+        # A row leaves its own class, whose count cannot fall below the prior's.
+        of_label = np.arange(len(bins)), slice(None), y.codes
+        of_prior = self.pseudo_count * shares[bins, y.codes[:, None]]
+        seen[of_label] = np.maximum(seen[of_label] - y.left_out[:, None], of_prior)
+        seen /= shares.take(bins, axis=0)
+        return np.where(present, damped(np.log(seen), self.knee), 0)
 
     def add_weighted(self, derived: DerivedFeatures, weight: np.ndarray, out: np.ndarray) -> None:
-        from bayesnb.kernels.terms import add_interpolated
-
-        add_interpolated(derived.places, self._columns, self.stats.starts, self._table, weight, out)
+        derived.term_kernels.add_interpolated(
+            derived.places, self._columns, self._starts, self._table, weight, out
+        )
 
     def attribute(self, derived: DerivedFeatures, weight: np.ndarray, out: Attribution) -> None:
-        table, sources = self._table.T.copy(), derived.discretizer.sources
-        for column, start, own in zip(self._columns, self.stats.starts, weight, strict=True):
-            codes = np.arange(size := derived.discretizer.sizes[column])
-            curves = [
-                np.interp(derived.places[column], codes, t[start : start + size]) for t in table
-            ]
-            out.add([sources[column]], np.nan_to_num(curves)[None] * own)
+        tables = np.split(self._table, self._starts[1:])
+        for column, table, term_weight in zip(self._columns, tables, weight, strict=True):
+            places = derived.places[column]
+            evidence = [np.interp(places, np.arange(len(table)), of_class) for of_class in table.T]
+            source = derived.discretizer.sources[column]
+            out.add([source], np.nan_to_num(evidence)[None] * term_weight)
 
     def with_classes(self, positions: np.ndarray, classes: int) -> Self:
         free = tuple(replace(curve, directions=np.zeros(classes, int)) for curve in self.curves)
@@ -141,8 +153,9 @@ class SmoothTerms(TermGroup):
         self, derived: DerivedFeatures, weight: np.ndarray, draws: int, seed: list[int]
     ) -> np.ndarray:
         bins, present = self._bins(derived)
-        variance = (log_spread(self._posterior[0]) ** 2)[bins] * present
-        return undamped_variance(variance, self._table[bins], weight, self.knee)
+        alpha, _ = self._posterior
+        by_bin = damped_variance(log_spread(alpha) ** 2, self._table, self.knee)
+        return weight @ np.where(present, by_bin[bins], 0)
 
     def statistics(self, derived: DerivedFeatures, y: Labels) -> CellCounts:
         bins, present = self._bins(derived)
@@ -159,28 +172,35 @@ def _joined(counts: list[np.ndarray], classes: int) -> CellCounts:
     return CellCounts(np.hstack([np.empty((classes, 0)), *counts]), sizes)
 
 
-def _shares(count: np.ndarray) -> np.ndarray:
-    total = count.sum(axis=1) + 0.5
-    return total / total.sum()
-
-
 def left_out_fit(near: np.ndarray, count: np.ndarray) -> np.ndarray:
-    """For each class, the leave-one-out log likelihood of whether a row is of it.
+    """Give, for each class, the leave-one-out log likelihood of whether a row is of it.
 
     `near`, of shape (bins, classes), are the rows that predict those which `count` has in each bin.
     """
-    prior, rows = SETTINGS.pseudo_count * _shares(count), count.sum(axis=0)[:, None]
-    total = np.maximum(near.sum(axis=1, keepdims=True) - 1, 0) + prior.sum()
-    inside = (np.maximum(near - 1, 0) + prior) / total
-    outside = 1 - np.minimum((near + prior) / total, 1 - 1e-3 / total)
-    return (count.T * np.log(inside) + (rows - count.T) * np.log(outside)).sum(axis=0)
+    prior = SETTINGS.pseudo_count * class_shares(count.sum(axis=1))
+    others = np.maximum(near.sum(axis=1, keepdims=True) - 1, 0) + prior.sum()
+    if_of_class = (np.maximum(near - 1, 0) + prior) / others
+    if_not = 1 - np.minimum((near + prior) / others, 1 - 1e-3 / others)
+    of_other_classes = count.sum(axis=0)[:, None] - count.T
+    return (count.T * np.log(if_of_class) + of_other_classes * np.log(if_not)).sum(axis=0)
+
+
+def _made_monotone(near: np.ndarray, directions: np.ndarray) -> np.ndarray:
+    """Make each class's share of the rows `near` the bins run only in its direction."""
+    total = near.sum(axis=1) + 1e-300
+    monotone = near.copy()
+    for k in np.flatnonzero(directions):
+        fit = isotonic_regression(near[:, k] / total, weights=total, increasing=directions[k] > 0)
+        monotone[:, k] = total * fit.x
+    return monotone
 
 
 def _monotone_where_it_fits(free: Curve, count: np.ndarray) -> Curve:
+    """With two classes, keep a curve from turning unless that predicts clearly better."""
     if len(count) > 2:
         return free
-    near, total = free.smoothed(count), count.sum(axis=0)
-    trend = np.sign((count @ (mid_ranks(total + 1e-300) - 0.5)).round(6)).astype(int)
-    monotone = replace(free, directions=trend)
-    lost = (left_out_fit(near, count) - left_out_fit(monotone.smoothed(count), count)).mean()
-    return monotone if lost < TERM_SETTINGS.monotone_margin else free
+    centred_ranks = mid_ranks(count.sum(axis=0) + 1e-300) - 0.5
+    trend = np.sign((count @ centred_ranks).round(6)).astype(int)
+    near = free.smoothed(count)
+    lost = left_out_fit(near, count) - left_out_fit(_made_monotone(near, trend), count)
+    return replace(free, directions=trend) if lost.mean() < TERM_SETTINGS.monotone_margin else free

@@ -7,7 +7,7 @@ import numpy as np
 
 
 def table_shapley(values: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    """Each axis's share of `values` (classes, *cells), of shape (axes, classes, *cells).
+    """Share `values` (classes, *cells) among the axes, in an array (axes, classes, *cells).
 
     Some axes are worth the mean value of the `rows` that agree with a cell on them. The mean of
     all rows is shared equally.
@@ -16,8 +16,10 @@ def table_shapley(values: np.ndarray, rows: np.ndarray) -> np.ndarray:
     >>> table_shapley(both, np.ones((2, 2)))[:, 0, 1, 1]
     array([2., 2.])
     """
-    width, rows = rows.ndim, rows[None] + 1e-9
-    shares, weighted = np.zeros((width, *values.shape)), values * rows
+    width = rows.ndim
+    rows = rows[None] + 1e-9
+    weighted = values * rows
+    shares = np.zeros((width, *values.shape))
     for size in range(width + 1):
         # The share of all orders in which a given axis completes these, or comes next.
         completing = 1 / (size * comb(width, size)) if size else 0

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import compress
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -16,8 +16,8 @@ from bayesnb.model.fitted import DocumentTerm, exact_block
 from bayesnb.model.specification import BlockSpec
 from bayesnb.weighting.settings import SETTINGS
 from bayesnb.weighting.terms.base import (
+    CountedTerms,
     OverRows,
-    TermGroup,
     add_damped,
     block_evidence,
     damped,
@@ -30,11 +30,12 @@ from bayesnb.weighting.terms.settings import TERM_SETTINGS
 
 
 @dataclass(frozen=True, eq=False)
-class TextTerms(TermGroup):
+class TextTerms(CountedTerms):
     """The evidence of each of some `variants`, over each of some `powers` of the length.
 
     The words of a long document repeat each other, so its evidence grows more slowly than their
-    number. `mean_length` is a geometric mean. The statistics are those of the family in `spec`.
+    number. `mean_length` is a geometric mean. All evidence is divided by the `mean_word_count` to
+    the `word_count_power`. The statistics are those of the family in `spec`.
     """
 
     name: str
@@ -46,32 +47,39 @@ class TextTerms(TermGroup):
     mean_word_count: float
     stats: Any
     from_sample: bool
+    word_count_power: float
+
+    kind: ClassVar = "text"
 
     @classmethod
     def of(
         cls, block: Block, variants: Sequence[Variant], derived: DerivedFeatures, y: Labels
     ) -> Self:
-        """For `variants` of a block's family that share their statistics."""
+        """Make the terms of some `variants` of a block's family, which share their statistics."""
         other = variants[0].statistics_of
         spec = BlockSpec(other or block.family, block.columns, block.names)
-        sizes = np.ma.log(np.ma.masked_invalid(derived.length(spec)))
+        log_lengths = np.ma.log(np.ma.masked_invalid(derived.length(spec)))
+        mean_log_length = np.ma.average(log_lengths, 0, y.weights) if log_lengths.count() else 0.0
         terms = cls(
             name=str(block.terms[0]),
             spec=spec,
             variants=tuple((each.suffix, each.family) for each in variants),
             powers=TERM_SETTINGS.length_powers,
             knee=SETTINGS.knee,
-            mean_length=float(np.exp(np.ma.average(sizes, 0, y.weights))) if sizes.count() else 1.0,
+            mean_length=float(np.exp(mean_log_length)),
             mean_word_count=max(1.0, block.description.words_per_row),
             stats=block.stats,
             from_sample=other is not None,
+            word_count_power=TERM_SETTINGS.word_count_power,
         )
         return terms.refitted(terms.statistics(derived, y))
 
     @property
     def terms(self) -> list[str]:
         return [
-            f"{self.name}{end}, {power}" for end, _ in self.variants for power, _ in self.powers
+            f"{self.name}{suffix}, {power}"
+            for suffix, _ in self.variants
+            for power, _ in self.powers
         ]
 
     @property
@@ -91,17 +99,19 @@ class TextTerms(TermGroup):
 
     def add_weighted(self, derived: DerivedFeatures, weight: np.ndarray, out: np.ndarray) -> None:
         evidence = [derived.log_density(block) for block in self._blocks]
-        add_damped(self._scaled(evidence, derived), weight, self.knee, out)
+        add_damped(derived, self._scaled(evidence, derived), weight, self.knee, out)
 
     def attribute(self, derived: DerivedFeatures, weight: np.ndarray, out: Attribution) -> None:
         evidence = self.evidence(derived).transpose(1, 2, 0) * weight[:, None]
         out.add(self.spec.columns, evidence.sum(axis=0, keepdims=True))
 
     def document_terms(self, derived: DerivedFeatures, weight: np.ndarray) -> list[DocumentTerm]:
+        factors = self._factors(derived)
+        by_variant = np.split(weight, len(self._blocks))
         return [
-            DocumentTerm(block, derived.encoded(block), self._factors(derived), own.T, self.knee)
-            for block, own in zip(self._blocks, np.split(weight, len(self._blocks)), strict=True)
-            if own.any()
+            DocumentTerm(block, derived.encoded(block), factors, of_variant.T, self.knee)
+            for block, of_variant in zip(self._blocks, by_variant, strict=True)
+            if of_variant.any()
         ]
 
     def cross_fitted(
@@ -114,16 +124,15 @@ class TextTerms(TermGroup):
         return -np.array([power for _, power in self.powers])
 
     def _factors(self, derived: DerivedFeatures) -> np.ndarray:
-        """Of shape (rows, powers)."""
-        relative = derived.length(self.spec) / self.mean_length
-        return (
-            np.where(relative > 0, relative, 1)[:, None] ** self._exponents
-            / self.mean_word_count**0.5
-        )
+        """Give the factor on each row's evidence under each of the powers."""
+        relative_length = derived.length(self.spec) / self.mean_length
+        relative_length = np.where(relative_length > 0, relative_length, 1)
+        scale = self.mean_word_count**self.word_count_power
+        return relative_length[:, None] ** self._exponents / scale
 
     def _scaled(self, by_variant: list[np.ndarray], derived: DerivedFeatures) -> np.ndarray:
         factors = self._factors(derived)
-        factors = factors.reshape(*factors.shape, *[1] * (by_variant[0].ndim - 2))
+        factors = np.expand_dims(factors, tuple(range(2, by_variant[0].ndim)))
         return np.concatenate([each * factors for each in by_variant], axis=1)
 
     def _damped(self, by_variant: list[np.ndarray], derived: DerivedFeatures) -> np.ndarray:
@@ -133,8 +142,11 @@ class TextTerms(TermGroup):
         self, derived: DerivedFeatures, weight: np.ndarray, draws: int, seed: list[int]
     ) -> np.ndarray:
         # The variance should shrink as the evidence does in `_scaled`, not as its square.
-        spread = self.mean_word_count**0.25
-        drawn = [block_draws(b, derived.encoded(b), draws, seed, spread) for b in self._blocks]
+        spread = self.mean_word_count ** (self.word_count_power / 2)
+        drawn = [
+            block_draws(block, derived.encoded(block), draws, seed, spread)
+            for block in self._blocks
+        ]
         return drawn_variance(self._damped(drawn, derived), weight)
 
     def statistics(self, derived: DerivedFeatures, y: Labels) -> Any:
@@ -146,8 +158,9 @@ class TextTerms(TermGroup):
     def updated(self, over_rows: OverRows, blocks: Sequence[tuple[Block, Block]]) -> Self:
         if self.from_sample:
             return super().updated(over_rows, blocks)
-        own = (new for _, new in blocks if new.columns[0] == self.spec.columns[0])
-        return self.refitted(next(block for block in own if block.holds_documents).stats)
+        on_column = (new for _, new in blocks if new.columns[0] == self.spec.columns[0])
+        block = next(block for block in on_column if block.holds_documents)
+        return self.refitted(block.stats)
 
     def pruned(self, active: np.ndarray) -> Self:
         kept = np.any(active.reshape(len(self.variants), -1), axis=1)

@@ -1,0 +1,338 @@
+"""Compiled loops that grow a forest and pass rows through it. `tree_layout` describes the arrays.
+
+Indices are cast to unsigned integers in the innermost loops, which spares the test for negative
+ones.
+"""
+
+import numpy as np
+
+from bayesnb.kernels import tree_layout
+from bayesnb.kernels.jit import loop
+from bayesnb.kernels.tree_layout import CHILD, COLUMN, MAX_DEPTH, NEGLIGIBLE, THRESHOLD, TIE
+
+_fill_row = loop(tree_layout.fill_row)
+
+
+@loop
+def grow(
+    positions: np.ndarray,
+    labels: np.ndarray,
+    weights: np.ndarray,
+    tried: int,
+    min_weight: float,
+    rng: np.random.Generator,
+    classes: int,
+    bins: int,
+    min_score: float,
+) -> np.ndarray:
+    """Grow the nodes of one tree, breadth first. The first arguments are those of a `Sapling`.
+
+    Each node is cut where the classes differ most by Pearson's chi-squared, among the edges of a
+    randomly shifted grid of `bins` in each of `tried` random columns. Further columns are tried
+    until a cut scores above `min_score`.
+    """
+    width, size = positions.shape
+    most_nodes = 2 * size + 1
+    nodes = np.zeros((most_nodes, 3), np.int32)
+    # The rows of a node are `order[starts[node] : stops[node]]`.
+    order = np.arange(size)
+    starts = np.zeros(most_nodes, np.int32)
+    stops = np.zeros(most_nodes, np.int32)
+    depths = np.zeros(most_nodes, np.int32)
+    columns = np.arange(width)
+
+    # These are working space, which each node fills with its own rows.
+    values = np.zeros(size, np.int32)
+    row_classes = np.zeros(size, np.int32)
+    row_weights = np.zeros(size)
+    class_totals = np.zeros(classes)
+    class_numbers = np.zeros(classes, np.int32)
+    histogram = np.zeros((bins + 1) * classes)
+
+    stops[0] = size
+    node_count = 1
+    leaf_count = 0
+    for node in range(most_nodes):
+        if node == node_count:
+            break
+        rows = order[starts[node] : stops[node]]
+        totals = _total_classes(rows, labels, weights, class_totals, class_numbers)
+        total_weight = totals.sum()
+
+        best_score = min_score
+        best_column = -1
+        best_threshold = 0
+        if len(totals) > 1 and total_weight >= min_weight and depths[node] < MAX_DEPTH:
+            for i, row in enumerate(rows):
+                row_classes[i] = class_numbers[labels[row]]
+                row_weights[i] = weights[row]
+            varying = 0
+            for turn in range(width):
+                # One step of Fisher and Yates's shuffle draws the next column.
+                drawn = turn + int(rng.random() * (width - turn))
+                columns[turn], columns[drawn] = columns[drawn], columns[turn]
+                low, high = _gather(positions[columns[turn]], rows, values)
+                if low == high:
+                    continue
+
+                step = (high - low) // bins + 1
+                origin = low - int(rng.random() * step)
+                used_bins = (high - origin) // step + 1
+                histogram[: used_bins * len(totals)] = 0
+                inverse_step = 1 / step
+                for i in range(len(rows)):
+                    place = int((values[i] - origin + 0.5) * inverse_step)
+                    histogram[np.uint32(place * len(totals) + row_classes[i])] += row_weights[i]
+
+                score, last_bin = _best_edge(histogram, used_bins, totals, total_weight, best_score)
+                if last_bin >= 0:
+                    best_score = score
+                    best_column = columns[turn]
+                    best_threshold = origin + (last_bin + 1) * step - 1
+                varying += 1
+                if varying >= tried and best_column >= 0:
+                    break
+
+        if best_column < 0:
+            nodes[node, CHILD] = ~leaf_count
+            leaf_count += 1
+            continue
+
+        rows_below, least_above = _split(rows, positions[best_column], best_threshold)
+        nodes[node, COLUMN] = best_column
+        nodes[node, THRESHOLD] = (best_threshold + least_above) // 2
+        nodes[node, CHILD] = node_count
+        starts[node_count] = starts[node]
+        stops[node_count] = starts[node] + rows_below
+        starts[node_count + 1] = stops[node_count]
+        stops[node_count + 1] = stops[node]
+        depths[node_count] = depths[node_count + 1] = depths[node] + 1
+        node_count += 2
+    return nodes[:node_count].copy()
+
+
+@loop
+def _total_classes(
+    rows: np.ndarray,
+    labels: np.ndarray,
+    weights: np.ndarray,
+    totals: np.ndarray,
+    numbers: np.ndarray,
+) -> np.ndarray:
+    """Give the weight of each class that the `rows` have, and put its place there in `numbers`."""
+    totals[:] = 0
+    for row in rows:
+        totals[labels[row]] += weights[row]
+    present = 0
+    for k in range(len(totals)):
+        if totals[k] > 0:
+            numbers[k] = present
+            totals[present] = totals[k]
+            present += 1
+    return totals[:present]
+
+
+@loop
+def _gather(column: np.ndarray, rows: np.ndarray, values: np.ndarray) -> tuple[int, int]:
+    """Copy some `rows` of a `column` into `values`, and give the lowest and highest of them."""
+    low, high = 255, 0
+    for i, row in enumerate(rows):
+        values[i] = column[np.uint32(row)]
+        low = min(low, values[i])
+        high = max(high, values[i])
+    return low, high
+
+
+@loop
+def _best_edge(
+    histogram: np.ndarray, bins: int, totals: np.ndarray, total_weight: float, to_beat: float
+) -> tuple[float, int]:
+    """Find the best score and the last bin below its cut, which is -1 if none is above `to_beat`.
+
+    With the share `s` of the weight below the cut, the score is the sum over the classes of
+    `2 (below - s total)^2 / (s (1 - s) (total + mean total))`. That is chi-squared, but for the
+    mean total, which keeps a rare class from deciding the cut. The `histogram` is overwritten.
+    """
+    classes = len(totals)
+    mean_total = total_weight / classes
+    best_score = to_beat
+    best_bin = -1
+    weight_below = 0.0
+    for last_bin in range(bins - 1):
+        first = last_bin * classes
+        weight_before = weight_below
+        for k in range(classes):
+            weight_below += histogram[np.uint32(first + k)]
+            if last_bin > 0:
+                histogram[np.uint32(first + k)] += histogram[np.uint32(first - classes + k)]
+        if weight_below == weight_before:
+            continue
+
+        share = weight_below / total_weight
+        score = 0.0
+        for k in range(classes):
+            excess = histogram[np.uint32(first + k)] - share * totals[k]
+            score += excess**2 / (totals[k] + mean_total)
+        score *= 2 / (share * (1 - share))
+        if score > best_score * (1 + TIE):
+            best_score = score
+            best_bin = last_bin
+    return best_score, best_bin
+
+
+@loop
+def _split(rows: np.ndarray, column: np.ndarray, threshold: int) -> tuple[int, int]:
+    """Move the `rows` that are not above the `threshold` to the front. Give their number, and the
+    least value among the others."""
+    rows_below = 0
+    least_above = 255
+    for i in range(len(rows)):
+        value = column[rows[i]]
+        if value <= threshold:
+            rows[i], rows[rows_below] = rows[rows_below], rows[i]
+            rows_below += 1
+        else:
+            least_above = min(least_above, value)
+    return rows_below, least_above
+
+
+@loop
+def find_leaves(
+    codes: np.ndarray,
+    starts: np.ndarray,
+    salts: np.ndarray,
+    nodes: np.ndarray,
+    roots: np.ndarray,
+    positions: np.ndarray,
+    fill: np.ndarray,
+) -> np.ndarray:
+    """Find the leaf of each row in each tree, in an array of shape (trees, rows).
+
+    All rows go down a tree together, depth first. Those of a node are dealt from one of two lists
+    to the two ends of the other, which needs no branch.
+    """
+    size = codes.shape[1]
+    leaves = np.empty((len(roots), size), np.int32)
+    lists = np.empty((2, size), np.uint32)
+    # Each waiting entry is a node, the start and the stop of its rows, and the list that has them.
+    waiting = np.empty((MAX_DEPTH + 2, 4), np.int64)
+    for tree in range(len(roots)):
+        for i in range(size):
+            lists[0, i] = i
+        _push(waiting, 0, np.int64(roots[tree]), 0, size, 0)
+        pending = 1
+        while pending:
+            pending -= 1
+            node = waiting[pending, 0]
+            start = waiting[pending, 1]
+            stop = waiting[pending, 2]
+            source = waiting[pending, 3]
+            child = np.int64(nodes[node, CHILD])
+            if child < 0:
+                for i in range(start, stop):
+                    leaves[tree, lists[source, np.uint32(i)]] = ~child
+                continue
+
+            column = nodes[node, COLUMN]
+            threshold = nodes[node, THRESHOLD]
+            first_code = starts[column]
+            target = 1 - source
+            front = np.uint32(start)
+            back = np.uint32(stop - 1)
+            for i in range(start, stop):
+                row = lists[source, np.uint32(i)]
+                code = codes[np.uint32(column), row] + first_code
+                if code < first_code:
+                    code = fill[_fill_row(tree, column, salts[row], len(fill)), column]
+                step_back = np.uint32(positions[tree, np.uint32(code)] > threshold)
+                lists[target, front] = row
+                lists[target, back] = row
+                front = np.uint32(front + np.uint32(1) - step_back)
+                back = np.uint32(back - step_back)
+
+            middle = np.int64(front)
+            if middle < stop:
+                _push(waiting, pending, child + 1, middle, stop, target)
+                pending += 1
+            if start < middle:
+                _push(waiting, pending, child, start, middle, target)
+                pending += 1
+    return leaves
+
+
+@loop
+def _push(waiting: np.ndarray, place: int, node: int, start: int, stop: int, source: int) -> None:
+    waiting[place, 0] = node
+    waiting[place, 1] = start
+    waiting[place, 2] = stop
+    waiting[place, 3] = source
+
+
+@loop
+def sum_over_leaves(
+    leaves: np.ndarray, counted: np.ndarray | None, values: np.ndarray
+) -> np.ndarray:
+    """Sum `values[leaf]` for each row, over all trees or over those that are `counted` for it."""
+    trees, rows = leaves.shape
+    sums = np.zeros((rows, values.shape[1]))
+    for tree in range(trees):
+        for i in range(rows):
+            if counted is None or counted[tree, i]:
+                leaf = np.uint32(leaves[tree, i])
+                for k in range(values.shape[1]):
+                    sums[i, k] += values[leaf, k]
+    return sums
+
+
+@loop
+def add_steps(ends: np.ndarray, links: np.ndarray, steps: np.ndarray, out: np.ndarray) -> None:
+    """Add `steps[node]` to `out[row, column]` for each node on the paths of each row.
+
+    `ends` are the nodes at which the paths end. A node's `links` are its parent, or -1, and the
+    column that is cut there.
+    """
+    for tree in range(len(ends)):
+        for i in range(len(out)):
+            node = np.uint32(ends[tree, i])
+            while links[node, 0] >= 0:
+                column = np.uint32(links[node, 1])
+                for k in range(out.shape[2]):
+                    out[i, column, k] += steps[node, k]
+                node = np.uint32(links[node, 0])
+
+
+@loop
+def sum_left_out_shares(
+    ends: np.ndarray,
+    counted: np.ndarray,
+    parents: np.ndarray,
+    count: np.ndarray,
+    totals: np.ndarray,
+    labels: np.ndarray,
+    left_out: np.ndarray,
+    pseudo_count: float,
+    prior: np.ndarray,
+) -> np.ndarray:
+    """Sum each row's class shares over its `counted` trees, with the row out of every count.
+
+    A node's shares are `(count + pseudo_count * parent's shares) / (total + pseudo_count)`, and a
+    root's are the `prior`. They are unrolled from the node at which the row's path `ends`.
+    """
+    trees, rows = ends.shape
+    sums = np.zeros((rows, len(prior)))
+    for tree in range(trees):
+        for i in range(rows):
+            if not counted[tree, i]:
+                continue
+            node = ends[tree, i]
+            ancestors_part = 1.0
+            while parents[node] >= 0 and ancestors_part > NEGLIGIBLE:
+                per_row = ancestors_part / (totals[node] - left_out[i] + pseudo_count)
+                for k in range(len(prior)):
+                    sums[i, k] += per_row * count[node, k]
+                sums[i, labels[i]] -= per_row * left_out[i]
+                ancestors_part = per_row * pseudo_count
+                node = parents[node]
+            for k in range(len(prior)):
+                sums[i, k] += ancestors_part * prior[k]
+    return sums
