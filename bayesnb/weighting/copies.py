@@ -15,7 +15,7 @@ from bayesnb.inputs.table import Table
 from bayesnb.model.recognition import hash_block, row_hashes
 from bayesnb.model.specification import Specification
 from bayesnb.weighting.settings import SETTINGS
-from bayesnb.weighting.terms.derived_features import length
+from bayesnb.weighting.terms.discretizer import length
 
 
 class Repeats(NamedTuple):

@@ -27,7 +27,7 @@ from bayesnb.weighting.term_selection import (
     added_terms,
     column_terms,
     discretizer_for,
-    nested_terms,
+    forest_terms,
 )
 from bayesnb.weighting.terms.contingency import ContingencyTables
 from bayesnb.weighting.terms.derived_features import DerivedFeatures
@@ -116,7 +116,7 @@ def _choose_terms(base: Model, sample: Sample, dependence: bool) -> tuple[FitSta
 
     # The search is sharper on residuals that the forest has not smoothed over, but in a large
     # table it would then spend most of its time on what the forest finds anyway.
-    last_groups = nested_terms(derived, y) if dependence else []
+    last_groups = forest_terms(derived, y) if dependence else []
     if y.weights.sum() > SETTINGS.small_table:
         first_groups += last_groups
         last_groups = []

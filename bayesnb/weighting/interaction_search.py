@@ -71,7 +71,7 @@ def _candidates(
     state: FitState, tables: ContingencyTables, parents: list[Key], held: list[Key]
 ) -> _Candidates:
     """Score each way to cross one of `parents` with one more column, but for those `held`."""
-    from bayesnb.kernels.terms import log_bayes_factors
+    log_bayes_factors = tables.term_kernels.log_bayes_factors
 
     rows, moments = _residual_moments(state)
     classes = len(state.regression.log_prior)

@@ -15,7 +15,8 @@ from bayesnb.weighting.sites import SiteInteraction, SiteOffsets, site_block, si
 from bayesnb.weighting.state import FitState
 from bayesnb.weighting.subsample import Sample
 from bayesnb.weighting.terms.binning import quantile_bins
-from bayesnb.weighting.terms.derived_features import LEVELS, BinnedFeature, DerivedFeatures
+from bayesnb.weighting.terms.derived_features import DerivedFeatures
+from bayesnb.weighting.terms.discretizer import LEVELS, BinnedFeature
 
 
 class _Effects(NamedTuple):

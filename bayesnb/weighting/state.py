@@ -111,7 +111,7 @@ class FitState:
         regression = self.regression
         by_kind: dict[str, np.ndarray] = {}
         for position, terms in enumerate(group_slices(self.term_groups)):
-            kind = getattr(self.term_groups[position], "kind", "added terms")
+            kind = self.term_groups[position].kind
             if position < self.own_groups:
                 kind = "families"
             weighted = np.tensordot(self.weights[terms], regression.evidence[terms], 1)

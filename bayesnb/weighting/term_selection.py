@@ -135,9 +135,6 @@ def forest_terms(derived: DerivedFeatures, y: Labels) -> list[TermGroup]:
     return [ForestTerms.of(derived, y)]
 
 
-nested_terms = forest_terms
-
-
 def _has_steps(feature: BinnedFeature, smooth: SmoothTerms) -> bool:
     """Tell whether a number's fitted bins predict better than its smooth curves, after the price of
     choosing their cuts."""

@@ -40,7 +40,7 @@ class ColumnTerms(TermGroup):
     suffix: str
     knee: float
 
-    kind: ClassVar = "columns"
+    kind: ClassVar = "variants of the families"
 
     @property
     def _pooled(self) -> np.ndarray:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from math import prod
-from typing import ClassVar, NamedTuple, Self, cast
+from typing import Any, ClassVar, NamedTuple, Self, cast
 
 import numpy as np
 import pandas as pd
@@ -48,6 +48,10 @@ class ContingencyTables:
     counts: dict[Key, np.ndarray] = field(default_factory=dict)
     _cells: dict[Key, np.ndarray] = field(default_factory=dict)
     _ratios: dict[Key, np.ndarray] = field(default_factory=dict)
+
+    @property
+    def term_kernels(self) -> Any:
+        return cast(DerivedFeatures, self.derived).term_kernels
 
     def over_cells(self, key: Key) -> Self:
         """Keep the counts, and let each cell of one histogram stand as a row."""

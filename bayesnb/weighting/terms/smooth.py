@@ -52,7 +52,7 @@ class SmoothTerms(CountedTerms):
     pseudo_count: float
     knee: float
 
-    kind: ClassVar = "curves"
+    kind: ClassVar = "smoothed histograms"
     cost: ClassVar = 0.25
 
     @classmethod

@@ -49,7 +49,7 @@ class TextTerms(CountedTerms):
     from_sample: bool
     word_count_power: float
 
-    kind: ClassVar = "text"
+    kind: ClassVar = "text scalings"
 
     @classmethod
     def of(
