@@ -23,11 +23,11 @@ from bayesnb.model.specification import Features, Specification, SufficientStati
 from bayesnb.model.training import training_rows
 from bayesnb.notices import notify
 from bayesnb.progress import showing_progress
-from bayesnb.weighting import pymc_model as posterior
 from bayesnb.weighting.batch import prepare
 from bayesnb.weighting.conformal import ConformalScores
 from bayesnb.weighting.fit import fit_weights
 from bayesnb.weighting.groups import notify_of_undeclared_groups
+from bayesnb.weighting.pymc_model import sampled
 from bayesnb.weighting.term_selection import fitted_blocks
 from bayesnb.weighting.update import updated
 
@@ -68,7 +68,8 @@ class CalibratedNaiveBayes(WeightPosteriorMixin, BatchMixin):
         As for `NaiveBayes`.
     site : column, optional
         A column of hospitals, schools or other sites, whose class shares are partially pooled. A
-        row of a site that was not seen gets a wider interval.
+        row of a site that was not seen gets a wider interval. The effects of up to three columns
+        may vary between sites too, and `summary` then has `site_column_sd` and `site_total_sd`.
 
     Examples
     --------
@@ -182,7 +183,7 @@ class CalibratedNaiveBayes(WeightPosteriorMixin, BatchMixin):
         base = nuts.sample_blocks(base, rows, False, self.sample_kwargs)
         model, regression = fit_weights(base, observations, rows, self.dependence, self._sets)
         if self.inference == "nuts" and regression.priors:
-            model = posterior.sampled(model, regression, sample.table, self.sample_kwargs)
+            model = sampled(model, regression, sample.table, self.sample_kwargs)
         importance = slot_importance(model, sample.table)
         return replace(
             model, count=totals.count, importance=importance, batches=(sample.fingerprint,)

@@ -12,15 +12,21 @@ from bayesnb.classifiers.bayesian_base import BaseBayesianNB
 from bayesnb.inference import compat
 from bayesnb.inference.loo import loo_result
 from bayesnb.inference.mixture_check import Reference
+from bayesnb.inference.nuts import _warn_convergence as warn_of_convergence
 from bayesnb.inputs.labels import Labels
 from bayesnb.inputs.table import Table
 from bayesnb.limits import require_room
 from bayesnb.model.fitted import Model, softmax
 from bayesnb.model.recognition import are_training_rows
 from bayesnb.progress import showing_progress
-from bayesnb.weighting import pymc_model as posterior
+from bayesnb.weighting.arviz_groups import (
+    require_room_for_checks,
+    weighted_check_groups,
+    weighted_groups,
+)
 from bayesnb.weighting.conformal import ConformalScores
 from bayesnb.weighting.model import WeightedModel
+from bayesnb.weighting.pymc_model import pymc_model, with_trace
 from bayesnb.weighting.regression import Regression
 from bayesnb.weighting.training_rows import left_out_logits, regression_of_rows
 
@@ -38,7 +44,7 @@ class WeightPosteriorMixin(BaseBayesianNB):
         return cast(WeightedModel, super()._model)
 
     def _groups(self) -> dict[str, xr.Dataset]:
-        return posterior.weighted_groups(self._model)
+        return weighted_groups(self._model)
 
     def to_pymc(
         self,
@@ -77,7 +83,7 @@ class WeightPosteriorMixin(BaseBayesianNB):
             return fitted.to_pymc(X, y, sample_weight, training=True, groups=groups)
         table, labels = labelled_rows(self._model, X, y, sample_weight, groups)
         regression = self._regression(table, labels, training)[0]
-        return posterior.pymc_model(self._model, regression, table, traced=True)
+        return pymc_model(self._model, regression, table, traced=True)
 
     def _regression(
         self, table: Table, y: Labels, training: bool | None
@@ -93,7 +99,8 @@ class WeightPosteriorMixin(BaseBayesianNB):
         """`idata_`, with the groups that checks of the labels `y` and prior sensitivity need.
 
         These are `prior`, `prior_predictive`, `posterior_predictive`, `observed_data`, `log_prior`
-        and `log_likelihood`. Training rows are left out of their own evidence.
+        and `log_likelihood`. Training rows are left out of their own evidence, with their groups.
+        Each row is scored in full and by itself, so use `loo` for an error that allows for groups.
 
         Parameters
         ----------
@@ -107,8 +114,11 @@ class WeightPosteriorMixin(BaseBayesianNB):
         DataTree, or InferenceData under ArviZ 0.23
         """
         table, labels = labelled_rows(self._model, X, y, sample_weight, groups)
-        fitted = self._regression(table, labels, None)
-        return compat.to_arviz(posterior.weighted_check_groups(self._model, table, labels, *fitted))
+        require_room_for_checks(self._model, len(table))
+        regression, training = self._regression(table, labels, None)
+        return compat.to_arviz(
+            weighted_check_groups(self._model, table, labels, regression, training)
+        )
 
     @showing_progress()
     def _left_out(self, table: Table, y: Labels) -> np.ndarray:
@@ -162,7 +172,8 @@ class WeightPosteriorMixin(BaseBayesianNB):
         if target != "label":
             raise ValueError(f"target is {target!r}, but this classifier scores only the 'label'")
         table, labels = labelled_rows(self._model, X, y, sample_weight, groups)
-        left_out, fitted = self._left_out(table, labels), self.predict_log_proba(table)
+        left_out = self._left_out(table, labels)
+        fitted = self.predict_log_proba(table)
         return loo_result(self._model, labels, left_out, fitted, np.zeros(len(table)))
 
     def _reference(self, model: Model) -> Reference:
@@ -171,6 +182,9 @@ class WeightPosteriorMixin(BaseBayesianNB):
 
     def with_posterior(self, idata: Any) -> Self:
         """A copy that predicts from the `weight` and `bias` which you sampled from `to_pymc`.
+
+        Your own variables and `sample_stats` stay in its `idata_`, and it gives a notice if the
+        sampler has not converged.
 
         Parameters
         ----------
@@ -181,4 +195,12 @@ class WeightPosteriorMixin(BaseBayesianNB):
         -------
         classifier
         """
-        return copy(self)._set_fitted(posterior.with_draws(self._model, compat.posterior_of(idata)))
+        trace = {"posterior": compat.posterior_of(idata)}
+        tree = compat.to_tree(idata)
+        if isinstance(tree, xr.DataTree) and "sample_stats" in tree:
+            trace["sample_stats"] = tree["sample_stats"].to_dataset()
+        model = with_trace(self._model, trace)
+        if "sample_stats" in trace:
+            sampled = trace["posterior"].drop_vars("logit", errors="ignore")
+            warn_of_convergence(sampled, trace["sample_stats"])
+        return copy(self)._set_fitted(model)

@@ -29,6 +29,7 @@ class Stream(IntEnum):
     MIXTURE_CHECK = 9
     PREDICTIVE_CHECKS = 10
     NEW_SITES = 11
+    SITE_COLUMN_SD = 12
 
 
 def stream_seed(model: "Model", stream: Stream) -> list[int]:

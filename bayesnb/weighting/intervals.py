@@ -23,12 +23,15 @@ class LogitMoments(NamedTuple):
 
     The coefficients multiply the `design`, of shape (rows, classes, coefficients). All other errors
     give each logit an independent `variance`. A row is `usable` if it has any evidence.
+    Of the variance, the part `site_variance` is shared only by rows of equal `site_keys`.
     """
 
     logits: np.ndarray
     design: np.ndarray
     variance: np.ndarray
     usable: np.ndarray
+    site_variance: np.ndarray
+    site_keys: np.ndarray
 
     @classmethod
     def joined(cls, pieces: Sequence[Self]) -> Self:
@@ -48,24 +51,36 @@ class LogitDraws:
     """The random numbers from which any row's logits are drawn.
 
     They are the `deviations` of the coefficients from their mean, standard normal `noise` of shape
-    (classes, draws), and draws of the logits of a row `without_evidence`.
+    (classes, draws), and draws of the logits of a row `without_evidence`. Each site has a stream of
+    its own, whose seed begins with the `site_seed`.
     """
 
     deviations: np.ndarray
     noise: np.ndarray
     without_evidence: np.ndarray
+    site_seed: list[int]
     settings: DrawSettings
 
     def logits(self, moments: LogitMoments) -> np.ndarray:
         """Return logits of shape (rows, draws, classes), with the draws side by side in memory."""
         logits = moments.moved_by(self.deviations.T)
         logits += moments.logits[..., None]
-        logits += np.sqrt(moments.variance)[..., None] * self.noise
+        logits += np.sqrt(moments.variance - moments.site_variance)[..., None] * self.noise
+        if moments.site_variance.any():
+            logits += self.site_errors(moments.site_variance, moments.site_keys)
         drawn = softmax(logits.swapaxes(1, 2).copy("K"))
         predicted = softmax(moments.logits.copy())
         logits += _centring(drawn, predicted, self.settings.centring_steps)[..., None]
         logits[~moments.usable] = self.without_evidence.T
         return logits.swapaxes(1, 2)
+
+    def site_errors(self, variance: np.ndarray, keys: np.ndarray) -> np.ndarray:
+        """Return errors of shape (rows, classes, draws), independent between sites."""
+        sites, site_of_row = np.unique(keys, return_inverse=True)
+        noise = np.empty((len(sites), *self.noise.shape))
+        for site, key in enumerate(sites.tolist()):
+            np.random.default_rng([*self.site_seed, key]).standard_normal(out=noise[site])
+        return np.sqrt(variance)[..., None] * noise[site_of_row]
 
     def bounds_at(self, levels: list[float]) -> Callable[[LogitMoments], np.ndarray]:
         """Return a function that gives the probabilities' quantiles: (rows, classes, levels)."""

@@ -158,11 +158,18 @@ class WeightedModel(Model):
         return LinearPredictor(self, DerivedFeatures(self.discretizer, table))
 
     def remarks(self) -> list[str]:
-        if not self.evidence_shares:
-            return super().remarks()
-        ranked = sorted(self.evidence_shares.items(), key=lambda item: -item[1])
-        shares = ", ".join(f"{kind} {share:.0%}" for kind, share in ranked)
-        return [f"evidence by kind of term: {shares}", *super().remarks()]
+        remarks = []
+        if self.evidence_shares:
+            ranked = sorted(self.evidence_shares.items(), key=lambda item: -item[1])
+            shares = ", ".join(f"{kind} {share:.0%}" for kind, share in ranked)
+            remarks.append(f"evidence by kind of term: {shares}")
+        interactions = self.sites.interactions if self.sites else ()
+        if names := [each.feature.name for each in interactions if each.feature.name]:
+            remarks.append(
+                f"effects that vary between sites: {', '.join(names)} (see site_column_sd and "
+                "site_total_sd in summary())"
+            )
+        return remarks + super().remarks()
 
     def is_additive_in(self, position: int) -> bool:
         return False
@@ -205,27 +212,29 @@ class WeightedModel(Model):
         )
 
     def logits_by_draw(self, draws: int) -> Callable[[Table], np.ndarray]:
-        return partial(self._from_moments, self._logit_draws(draws).logits)
+        return partial(self._from_moments, self.logit_draws(draws).logits)
 
     def population_logits(self, draws: int) -> Callable[[Table], np.ndarray]:
         # An error in the terms' parameters raises some rows and lowers others, so only a part of
         # it is common to a population.
-        drawn = self._logit_draws(draws)
+        drawn = self.logit_draws(draws)
         common = replace(drawn, noise=self.draw_settings.common_error * drawn.noise)
         return partial(self._from_moments, common.logits)
 
     def intervals(self, levels: list[float]) -> tuple[Callable[[Table], np.ndarray], int]:
-        bounds = self._logit_draws(self.chains.draws).bounds_at(levels)
+        bounds = self.logit_draws(self.chains.draws).bounds_at(levels)
         return partial(self._from_moments, bounds), max(32, self.explanation_width // 4)
 
-    def _logit_draws(self, draws: int) -> LogitDraws:
+    def logit_draws(self, draws: int) -> LogitDraws:
+        """Return the random numbers behind this many `draws` in each chain."""
         coefficients = self.coefficient_draws(draws)
         rng = stream_rng(self, Stream.LOGIT_ERRORS)
         noise = rng.standard_normal((len(coefficients), len(self.classes))).T.copy()
         with np.errstate(divide="ignore"):
             without_evidence = np.log(self.class_prob_draws(draws))
         deviations = coefficients - coefficients.mean(axis=0)
-        return LogitDraws(deviations, noise, without_evidence, self.draw_settings)
+        site_seed = stream_seed(self, Stream.NEW_SITES)
+        return LogitDraws(deviations, noise, without_evidence, site_seed, self.draw_settings)
 
     def _from_moments(self, view: Callable[[LogitMoments], np.ndarray], table: Table) -> np.ndarray:
         draws = min(self.parameter_draws, self.chains.draws)

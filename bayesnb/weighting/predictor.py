@@ -54,8 +54,8 @@ class LinearPredictor:
     @cached_property
     def site(self) -> SiteMoments:
         """What its site adds to each row's logits, in a model that has sites."""
-        positions = cast(Block, site_block(self.model)).encode(self.derived.table)[:, 0]
-        return cast(SiteOffsets, self.model.sites).moments(positions, self.derived)
+        block = cast(Block, site_block(self.model))
+        return cast(SiteOffsets, self.model.sites).moments(block, self.derived)
 
     @cached_property
     def coefficients(self) -> np.ndarray:
@@ -125,11 +125,15 @@ class LinearPredictor:
         for rows, matrix in self._projections():
             design[rows] = design[rows] @ matrix.T
             variance[rows] += cast(Projection, model.projection).error(centre, matrix)
+        site_variance = np.zeros(variance.shape)
+        site_keys = np.zeros(len(self), np.uint64)
         if model.sites is not None:
             variance += self.site.variance
+            site_variance = model.sites.own_variance(self.site)
+            site_keys = self.site.keys
 
         logits = self.finished(design @ centre + model.class_prior.log)
-        return LogitMoments(logits, design, variance, self.usable)
+        return LogitMoments(logits, design, variance, self.usable, site_variance, site_keys)
 
     @cached_property
     def _incomplete(self) -> np.ndarray:

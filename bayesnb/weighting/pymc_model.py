@@ -1,7 +1,8 @@
-"""The posterior of the weights in PyMC's and ArviZ's terms."""
+"""The regression behind the weights as a PyMC model, and taking its draws into a model."""
 
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any, cast
 
 import numpy as np
@@ -10,62 +11,103 @@ import xarray as xr
 from bayesnb.families import Scope
 from bayesnb.inference import compat
 from bayesnb.inference.coords import NamedBlock, coordinates, named_blocks
-from bayesnb.inference.draws import labelled, posterior_groups
 from bayesnb.inference.nuts import draws_of, run_nuts, with_block_draws
-from bayesnb.inference.predictive_checks import REPLICATES, draw_labels
-from bayesnb.inputs.labels import Labels
 from bayesnb.inputs.table import Table
-from bayesnb.limits import require_room
-from bayesnb.model.blocks import batches
-from bayesnb.model.fitted import softmax
-from bayesnb.model.streams import Stream, stream_rng, stream_seed
+from bayesnb.model.blocks import Block, SampledBlock
 from bayesnb.weighting.model import Coefficients, WeightedModel
-from bayesnb.weighting.regression import Regression
+from bayesnb.weighting.regression import CoefficientPrior, Regression
 from bayesnb.weighting.settings import SETTINGS
 from bayesnb.weighting.sites import SiteOffsets
 from bayesnb.weighting.terms.prior import weight_prior
 from bayesnb.weighting.truncated_normal import truncated_normal
 
-_MAX_DRAWN = 2**25  # numbers of one block in `idata_`
-
 
 def pymc_model(model: WeightedModel, regression: Regression, table: Table, traced: bool) -> Any:
-    """The labels given the evidence, with the prior that `Regression.loss` has.
+    """Return the model of the labels given the evidence, with the prior of `Regression.loss`.
 
     Unless they are `traced`, the logits have no name, which keeps them out of the sampler's memory.
     """
     import pymc as pm
 
     compat.allow_label_dimension()
-    rate, precision = weight_prior(regression.priors)
-    codes, counts, sites = regression.codes, regression.counts, _named_sites(model)
-    coords = coordinates(model, sites) | _coordinates(model) | {"obs": np.arange(len(codes))}
-    with pm.Model(coords=coords) as assembled:
-        dims = ("obs", "term", "label")
-        evidence = pm.Data("evidence", regression.evidence.transpose(2, 0, 1), dims=dims)
-        weight = pm.Exponential("weight", rate, dims="term")
-        pm.Potential("weight_pooling", -weight @ precision @ weight / 2)
+    codes = regression.codes
+    sites = named_sites(model)
+    coords = coordinates(model, sites) | coefficient_coordinates(model)
+    with pm.Model(coords=coords | {"obs": np.arange(len(codes))}) as assembled:
+        by_row = regression.evidence.transpose(2, 0, 1)
+        evidence = pm.Data("evidence", by_row, dims=("obs", "term", "label"))
+        weight = _weight_variable(CoefficientPrior(*weight_prior(regression.priors)))
         bias = pm.Normal("bias", 0, SETTINGS.bias_sd, dims="label")
         logit = (evidence * weight[:, None]).sum(axis=1) + bias + regression.log_prior
-        for each in sites:
-            params, at = (
-                each.block.family.pymc_parameters(each.scope, each.prior),
-                model.predictor(table).site.positions,
-            )
-            logit += params["site_intercept"] + params["site_effect"][at] * (at >= 0)[:, None]
-            # Effects of a column that vary between sites are held at their means.
-            logit += model.predictor(table).site.mean - cast(SiteOffsets, model.sites).mean[at]
+        for named in sites:
+            logit += _site_logits(model, named, table)
         if traced:
-            logit += pm.Data("offset", np.zeros((len(codes), len(model.classes))), dims=dims[::2])
-            logit = pm.Deterministic("logit", logit, dims=dims[::2])
+            zeros = np.zeros((len(codes), len(model.classes)))
+            logit += pm.Data("offset", zeros, dims=("obs", "label"))
+            logit = pm.Deterministic("logit", logit, dims=("obs", "label"))
         labels = pm.Categorical("y", logit_p=logit, observed=codes, dims="obs")
-        if not np.allclose(counts, 1):
-            pm.Potential("row_weights", (counts - 1) @ pm.logp(labels, codes))
+        if not np.allclose(regression.counts, 1):
+            pm.Potential("row_weights", (regression.counts - 1) @ pm.logp(labels, codes))
     return assembled
 
 
-def _named_sites(model: WeightedModel) -> list[NamedBlock]:
+def _weight_variable(prior: CoefficientPrior) -> Any:
+    """Add the weights as one variable that has their whole prior, pooling included.
+
+    A potential for the pooling would be lost on PyMC's prior draws and on `compute_log_prior`.
+    """
+    import pymc as pm
+
+    return pm.CustomDist(
+        "weight",
+        logp=partial(_weight_log_density, prior),
+        random=partial(_draw_weights, prior),
+        support_point=partial(_starting_weights, prior),
+        default_transform=pm.distributions.transforms.log,
+        dims="term",
+    )
+
+
+def _weight_log_density(prior: CoefficientPrior, weight: Any) -> Any:
+    """Return each weight's part of the log prior. They sum to it, up to a constant."""
+    import pytensor.tensor as pt
+
+    pull = pt.dot(weight, prior.precision) / 2
+    return pt.switch(weight >= 0, np.log(prior.rate) - (prior.rate + pull) * weight, -np.inf)
+
+
+def _draw_weights(prior: CoefficientPrior, rng: np.random.Generator, size: Any) -> np.ndarray:
+    terms = len(prior.rate)
+    seed = (int(rng.integers(2**63)),)
+    return truncated_normal(np.zeros(terms), prior.precision, prior.rate, terms, 1, seed)[0]
+
+
+def _starting_weights(prior: CoefficientPrior, variable: Any, size: Any) -> Any:
+    """Return about the prior mean of each weight."""
+    import pytensor.tensor as pt
+
+    return pt.as_tensor(1 / (prior.rate + np.sqrt(prior.precision.diagonal())))
+
+
+def _site_logits(model: WeightedModel, named: NamedBlock, table: Table) -> Any:
+    """Add the sites' variables, and return what they add to each row's logits."""
+    import pytensor.tensor as pt
+
+    parameters = named.block.family.pymc_parameters(named.scope, named.prior)
+    site = model.predictor(table).site
+    effect = pt.where(site.positions[:, None] >= 0, parameters["site_effect"][site.positions], 0)
+    # Effects of a column that vary between sites are held at their means.
+    interactions = site.mean - cast(SiteOffsets, model.sites).mean[site.positions]
+    return parameters["site_intercept"] + effect + interactions
+
+
+def named_sites(model: WeightedModel) -> list[NamedBlock]:
+    """Return the block of sites with its names, in a list that is empty if there is none."""
     return [each for each in named_blocks(model) if each.block.holds_sites and model.sites]
+
+
+def coefficient_coordinates(model: WeightedModel) -> dict[str, np.ndarray]:
+    return {"term": np.array(model.weighted_terms, object), "label": model.classes}
 
 
 def sampled(
@@ -74,40 +116,66 @@ def sampled(
     table: Table,
     sample_kwargs: Mapping[str, Any] | None,
 ) -> WeightedModel:
-    """With the weights' posterior from NUTS."""
-    trace = run_nuts(pymc_model(model, regression, table, False), model.chains, sample_kwargs)
-    model = with_draws(model, trace.pop("posterior"))
-    held = (model.chains.trace or {}) | trace
-    return replace(model, chains=replace(model.chains, trace=held))
+    """Return the model with its weights' posterior from NUTS."""
+    assembled = pymc_model(model, regression, table, traced=False)
+    return with_trace(model, run_nuts(assembled, model.chains, sample_kwargs))
 
 
-def with_draws(model: WeightedModel, posterior: xr.Dataset) -> WeightedModel:
-    """With the weights and biases of `posterior`, whose means then predict."""
-    coords, sites = _coordinates(model), _named_sites(model)
-    if sites:
-        posterior = _with_level_in_bias(posterior, sites[0].scope)
-    weight = draws_of(posterior, "weight", {"term": coords["term"]})
-    draws = np.dstack([weight, draws_of(posterior, "bias", {"label": coords["label"]})])
-    chains = replace(model.chains, chains=draws.shape[0], draws=draws.shape[1], trace=None)
-    coefficients = Coefficients(draws.mean(axis=(0, 1)), draws=draws)
-    if model.sites and sites:
-        own = posterior.drop_vars("class_prob", errors="ignore")
-        blocks = with_block_draws(model, sites, own, [sites[0].prior]).blocks
-        drawn = replace(model, blocks=blocks, chains=chains).block_draws(
-            sites[0].number, chains.draws
-        )
-        offsets = model.sites.with_draws(drawn)
-        model = replace(model, blocks=blocks, sites=offsets)
-    return replace(model, coefficients=coefficients, chains=chains)
+def with_trace(model: WeightedModel, trace: Mapping[str, xr.Dataset]) -> WeightedModel:
+    """Return the model that predicts from the means of a `trace`'s posterior, and keeps the rest.
+
+    The logits are not kept, since they are as many as the rows times the draws.
+    """
+    posterior = trace["posterior"].drop_vars(["logit", "obs"], errors="ignore")
+    shape = (posterior.sizes["chain"], posterior.sizes["draw"])
+    kept = posterior.drop_vars(["weight", "term"], errors="ignore")
+    if model.chains.trace and shape == (model.chains.chains, model.chains.draws):
+        of_families = model.chains.trace.get("posterior", xr.Dataset())
+        kept = kept.assign({k: v.variable for k, v in of_families.items() if k not in kept})
+    chains = replace(model.chains, chains=shape[0], draws=shape[1])
+    blocks = tuple(_with_draws_in_shape(block, shape) for block in model.blocks)
+    model = replace(
+        model, blocks=blocks, chains=replace(chains, trace={**trace, "posterior": kept})
+    )
+
+    for named in named_sites(model):
+        posterior = _with_level_in_bias(posterior, named.scope)
+        model = _with_site_draws(model, named, posterior)
+    weight = draws_of(posterior, "weight", {"term": coefficient_coordinates(model)["term"]})
+    bias = draws_of(posterior, "bias", {"label": model.classes})
+    draws = np.dstack([weight, bias])
+    return replace(model, coefficients=Coefficients(draws.mean(axis=(0, 1)), draws=draws))
+
+
+def _with_draws_in_shape(block: Block, shape: tuple[int, int]) -> Block:
+    """Repeat a sampled family's draws where they are fewer than those of the weights."""
+    if not isinstance(block, SampledBlock):
+        return block
+    draws = {}
+    for name, values in block.draws.items():
+        values = values.take(np.arange(max(shape[0], values.shape[0])), axis=0, mode="wrap")
+        draws[name] = values.take(np.arange(max(shape[1], values.shape[1])), axis=1, mode="wrap")
+    unchanged = all(draws[name].shape == block.draws[name].shape for name in draws)
+    return block if unchanged else replace(block, draws=draws)
+
+
+def _with_site_draws(
+    model: WeightedModel, named: NamedBlock, posterior: xr.Dataset
+) -> WeightedModel:
+    without_shares = posterior.drop_vars("class_prob", errors="ignore")
+    blocks = with_block_draws(model, [named], without_shares, [named.prior]).blocks
+    drawn = replace(model, blocks=blocks).block_draws(named.number, model.chains.draws)
+    return replace(model, blocks=blocks, sites=cast(SiteOffsets, model.sites).with_draws(drawn))
 
 
 def _with_level_in_bias(posterior: xr.Dataset, scope: Scope) -> xr.Dataset:
-    """The same logits in every draw, with all uncertainty about the average site in the bias.
+    """Return the same logits in every draw, with all doubt about the average site in the bias.
 
     The labels fix only the sum of the bias and the sites' common level, and predictions take the
     two to be independent.
     """
-    intercept, effect = scope["site_intercept"], scope["site_effect"]
+    intercept = scope["site_intercept"]
+    effect = scope["site_effect"]
     if not {"bias", intercept, effect} <= set(posterior):
         return posterior  # what is missing is reported when the draws are read
     by_site = set(posterior[effect].dims) - set(posterior[intercept].dims)
@@ -115,76 +183,3 @@ def _with_level_in_bias(posterior: xr.Dataset, scope: Scope) -> xr.Dataset:
     level -= level.mean(["chain", "draw"])
     moved = {"bias": posterior["bias"] + level, intercept: posterior[intercept] - level}
     return posterior.assign(moved)
-
-
-def weighted_groups(model: WeightedModel) -> dict[str, xr.Dataset]:
-    """As `posterior_groups`, with the weights first, and no block as large as a vocabulary."""
-    draws = model.coefficient_draws(model.chains.draws).copy()
-    small = tuple(
-        block
-        for block in model.blocks
-        if block.holds_sites or block.size * len(draws) <= _MAX_DRAWN
-    )
-    groups = posterior_groups(replace(model, blocks=small))
-    posterior = _labelled_coefficients(model, draws, model.chains.chains)
-    return groups | {"posterior": posterior.assign(groups["posterior"].data_vars)}
-
-
-def _labelled_coefficients(model: WeightedModel, draws: np.ndarray, chains: int) -> xr.Dataset:
-    weight, bias = np.hsplit(draws, [-len(model.classes)])
-    variables = {"weight": (("term",), weight), "bias": (("label",), bias)}
-    return labelled({k: v for k, v in variables.items() if v[1].size}, _coordinates(model), chains)
-
-
-def weighted_check_groups(
-    model: WeightedModel, table: Table, y: Labels, regression: Regression, training: bool
-) -> dict[str, xr.Dataset]:
-    """The groups for checks of the labels. `training` rows have their leave-one-out evidence."""
-    chains, draws, terms = model.chains.chains, model.chains.draws, len(regression.priors)
-    require_room(len(table) * chains * draws, f"checking {len(table):,} rows", "pass fewer rows")
-    rng, (rate, precision) = (
-        stream_rng(model, Stream.PREDICTIVE_CHECKS),
-        regression.prior,
-    )
-    seed = tuple(stream_seed(model, Stream.WEIGHT_PRIOR_DRAWS))
-    prior = truncated_normal(0 * rate, precision, rate, terms, REPLICATES, seed)
-    posterior, of_new_rows = model.coefficient_draws(draws), model.logits_by_draw(draws)
-    deviations = posterior - posterior.mean(axis=0)
-
-    def under(coefficients: np.ndarray, rows: slice) -> np.ndarray:
-        logits = np.einsum("tkn,dt->ndk", regression.evidence[..., rows], coefficients[:, :terms])
-        offset = 0 if regression.offset is None else regression.offset.T[rows, None]
-        return logits + coefficients[:, terms:] + model.class_prior.log + offset
-
-    found, spaced = (
-        [],
-        np.linspace(0, len(posterior) - 1, min(5 * REPLICATES, len(posterior))).astype(int),
-    )
-    for rows in batches(len(table), len(posterior) * len(model.classes)):
-        logits = (
-            under(model.coefficients.centre + deviations, rows)
-            if training
-            else of_new_rows(table.rows(rows))
-        )
-        own = softmax(logits, log=True)[np.arange(len(logits)), :, y.codes[rows]].T
-        found.append(
-            (
-                own * regression.counts[rows],
-                draw_labels(logits[:, spaced], rng),
-                draw_labels(under(prior, rows), rng),
-            )
-        )
-    log_likelihood, replicates, from_prior = map(np.hstack, zip(*found, strict=True))
-    log_prior = -((rate + posterior @ precision / 2) * posterior).sum(axis=1)
-    return weighted_groups(model) | {
-        "prior": _labelled_coefficients(model, prior, 1),
-        "prior_predictive": labelled({"y": (("obs",), from_prior)}, {}, 1),
-        "posterior_predictive": labelled({"y": (("obs",), replicates)}, {}, 1),
-        "observed_data": xr.Dataset({"y": ("obs", y.codes)}, {"obs": range(len(table))}),
-        "log_likelihood": labelled({"y": (("obs",), log_likelihood)}, {}, chains),
-        "log_prior": labelled({"weight_bias": ((), log_prior)}, {}, chains),
-    }
-
-
-def _coordinates(model: WeightedModel) -> dict[str, np.ndarray]:
-    return {"term": np.array(model.weighted_terms, object), "label": model.classes}

@@ -9,6 +9,7 @@ from scipy.special import logsumexp
 from bayesnb.families import Parameters
 from bayesnb.model.blocks import Block, batches
 from bayesnb.model.fitted import Model, softmax
+from bayesnb.model.recognition import hash_block
 from bayesnb.records import Record
 from bayesnb.weighting.terms.derived_features import BinnedFeature, DerivedFeatures
 
@@ -16,10 +17,11 @@ from bayesnb.weighting.terms.derived_features import BinnedFeature, DerivedFeatu
 class SiteMoments(NamedTuple):
     """The `mean` and `variance` of what sites add to some rows' logits: (rows, classes).
 
-    `positions` holds each row's site, or -1 for a new one.
+    `positions` holds each row's site, or -1 for a new one. `keys` tell new sites apart too.
     """
 
     positions: np.ndarray
+    keys: np.ndarray
     mean: np.ndarray
     variance: np.ndarray
 
@@ -28,12 +30,22 @@ class SiteMoments(NamedTuple):
 class SiteInteraction(Record):
     """Effects of a coarse `feature` that vary between sites.
 
-    `mean` and `variance` have a row for each site and level, and a last one for a new site.
+    `mean` and `variance` have a row for each site and level, and a last one for a new site. The
+    effects' standard deviation lies around each of the evenly spaced `sd_grid` with the
+    `sd_probabilities`.
     """
 
     feature: BinnedFeature
     mean: np.ndarray
     variance: np.ndarray
+    sd_grid: np.ndarray | None = None
+    sd_probabilities: np.ndarray | None = None
+
+    def draw_sd(self, shape: tuple[int, ...], rng: np.random.Generator) -> np.ndarray:
+        """Return posterior draws of the effects' standard deviation."""
+        grid = np.asarray(self.sd_grid)
+        nearest = rng.choice(grid, shape, p=self.sd_probabilities)
+        return nearest + (grid[1] - grid[0]) * rng.uniform(-0.5, 0.5, shape)
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,6 +54,9 @@ class SiteOffsets(Record):
 
     Predictions average over the standard normal `nodes`. Adding `pooled` in place of a site's
     offset gives the class shares of all sites together.
+
+    New sites have the `common_variance` of the average site in common, and the rest of each site's
+    error is its own. A model that was saved without it draws one error for all sites.
     """
 
     mean: np.ndarray
@@ -49,16 +64,26 @@ class SiteOffsets(Record):
     nodes: np.ndarray
     pooled: np.ndarray
     interactions: tuple[SiteInteraction, ...]
+    common_variance: np.ndarray | None = None
 
-    def moments(self, sites: np.ndarray, derived: DerivedFeatures) -> SiteMoments:
-        """Return the moments for rows at these `sites`, with the interactions included."""
+    def moments(self, block: Block, derived: DerivedFeatures) -> SiteMoments:
+        """Return the moments for rows whose sites are in this `block`, interactions included."""
+        sites = block.encode(derived.table)[:, 0]
+        keys = hash_block(block, derived.table.columns(block.columns))
         mean = self.mean[sites]
         variance = self.variance[sites]
         for interaction in self.interactions:
             cells = site_cells(sites, derived, interaction.feature)
             mean += interaction.mean[cells]
             variance += interaction.variance[cells]
-        return SiteMoments(sites, mean, variance)
+        return SiteMoments(sites, keys, mean, variance)
+
+    def own_variance(self, moments: SiteMoments) -> np.ndarray:
+        """Return the part of each row's variance that no other site shares."""
+        if self.common_variance is None:
+            return np.zeros(moments.variance.shape)
+        is_new = moments.positions[:, None] < 0
+        return np.maximum(moments.variance - np.where(is_new, self.common_variance, 0), 0)
 
     def averaged(self, logits: np.ndarray, moments: SiteMoments) -> np.ndarray:
         """Return the logits of the probabilities that are expected at each row's site."""
@@ -77,8 +102,9 @@ class SiteOffsets(Record):
         classes = len(self.pooled)
         totals = np.dstack([intercept[..., None] + drawn["site_effect"], intercept])
         variance = totals.var(axis=0).T * classes / (classes - 1)
+        common = variance[-1].copy()
         variance[-1] += (drawn["site_sd"] ** 2).mean() / 2
-        return replace(self, mean=totals.mean(axis=0).T, variance=variance)
+        return replace(self, mean=totals.mean(axis=0).T, variance=variance, common_variance=common)
 
 
 def site_block(model: Model) -> Block | None:

@@ -38,8 +38,12 @@ def regression_of_rows(model: WeightedModel, table: Table, y: Labels, training: 
     count_per_weight = merged.counts / np.bincount(position, y.weights[kept])
     counts = np.zeros(len(table))
     counts[kept] = count_per_weight[position] * y.weights[kept]
-    evidence = np.zeros((*merged.evidence.shape[:2], len(table)))
-    evidence[..., kept] = merged.evidence[..., position]
+    evidence = merged.evidence
+    if len(sample.table) < len(table):
+        source = np.zeros(len(table), int)
+        source[kept] = position
+        evidence = evidence[..., source]
+        evidence[..., y.weights == 0] = 0
     offset = model.predictor(table).site.mean.T if model.sites else None
     return replace(merged, evidence=evidence, codes=y.codes, counts=counts, offset=offset)
 

@@ -13,8 +13,8 @@ _MODEL = "specification classes count class_prior blocks chains training"
 RECORDS: dict[str, tuple[type, str]] = {
     "Coefficients": (Coefficients, "centre root draws slope"),
     "HeldOut": (ConformalScores, "logits codes counts slack"),
-    "SiteOffsets": (SiteOffsets, "mean variance nodes pooled interactions"),
-    "SiteInteraction": (SiteInteraction, "feature mean variance"),
+    "SiteOffsets": (SiteOffsets, "mean variance nodes pooled interactions common_variance"),
+    "SiteInteraction": (SiteInteraction, "feature mean variance sd_grid sd_probabilities"),
     "Projection": (Projection, "hessian expected error_scale partial_power"),
     "DrawSettings": (DrawSettings, "common_error max_spread max_sd centring_steps burn_in"),
     "WeightedModel": (
@@ -28,6 +28,10 @@ RECORDS: dict[str, tuple[type, str]] = {
 
 def from_version_2(tag: str, fields: dict[str, Any]) -> None:
     """Change the stored fields of one record of format version 2 into those of version 3."""
+    if tag == "SiteOffsets":
+        fields["common_variance"] = None
+    if tag == "SiteInteraction":
+        fields.update(sd_grid=None, sd_probabilities=None)
     if tag == "Projection":
         fields["partial_power"] = 0.5
     if tag == "WeightedModel":
