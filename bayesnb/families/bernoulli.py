@@ -100,6 +100,14 @@ class Bernoulli(ConjugateFamily):
     def draw(self, posterior: StackedDirichlet, size: int, rng: np.random.Generator) -> Parameters:
         return self._of_one(posterior.draw(size, rng))
 
+    def with_common_error(
+        self, draws: Parameters, prior: Any, stats: BinaryCounts, rng: np.random.Generator
+    ) -> Parameters:
+        if self.alpha is not None:
+            return draws
+        both = _interleave(1 - draws[self._parameter], draws[self._parameter])
+        return self._of_one(prior.with_common_error(both, stats.count, rng))
+
     def log_prior(self, prior: StackedDirichlet, draws: Parameters) -> np.ndarray:
         return prior.log_density(_interleave(1 - draws[self._parameter], draws[self._parameter]))
 

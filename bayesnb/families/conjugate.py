@@ -45,6 +45,27 @@ class ConjugateFamily(Family):
         dict of arrays of shape (size, classes, ...)
         """
 
+    def with_common_error(
+        self, draws: Parameters, prior: Any, stats: Any, rng: np.random.Generator
+    ) -> Parameters:
+        """Add the error of a default prior's centre, which is the same in all classes.
+
+        It matters only where the prior is worth more rows than its centre was estimated from.
+
+        Parameters
+        ----------
+        draws : dict of arrays of shape (size, classes, ...), from `draw`
+        prior : Record, from `prior`
+        stats : Statistics
+        rng : numpy.random.Generator
+
+        Returns
+        -------
+        dict of arrays of shape (size, classes, ...)
+            By default, the same draws.
+        """
+        return draws
+
     @abstractmethod
     def log_predictive(self, posterior: Any, data: Any) -> np.ndarray:
         """The evidence, with the parameters integrated out.

@@ -12,9 +12,7 @@ from bayesnb.families.conjugate import ConjugateFamily, with_own_class
 from bayesnb.families.description import Description
 from bayesnb.families.namespace import VariableNamespace
 from bayesnb.families.priors import (
-    cap_prior_strength,
     check_broadcastable,
-    empirical_bayes_mean,
     require_positive,
     require_priors,
 )
@@ -22,12 +20,18 @@ from bayesnb.families.scoring import Scorer
 from bayesnb.families.shared.location_scale import LocationScalePrior
 from bayesnb.families.shared.moments import Moments
 from bayesnb.families.shared.normal import UnivariateDensity
+from bayesnb.families.shared.strength import StrengthGrid, common_errors
 from bayesnb.inputs.labels import Labels
 from bayesnb.inputs.table import Table
 from bayesnb.records import Record, same
 
-_KAPPAS = np.logspace(-8, 2, 21)
-_ALPHAS = np.logspace(0, 2.8, 8)
+# A column by itself chooses among the first so many of these. The rest serve very wide tables.
+_KAPPAS = np.logspace(-8, 5, 27)
+_OWN_KAPPAS = 21
+_ALPHAS = np.logspace(0, 4.8, 13)
+_OWN_ALPHAS = 8
+_MIN_ALPHA = 1.5  # three rows, which keep a class without spread from becoming a spike
+_GRID_CELLS = 2**16  # of the grid of strengths, the classes and the columns, at a time
 
 
 @dataclass(frozen=True)
@@ -134,24 +138,33 @@ class Gaussian(ConjugateFamily):
             settings = {"mean": centre, "kappa": kappa, "alpha": alpha, "beta": beta}
             return NormalInverseGamma(**settings | given)
 
+        if {"kappa", "alpha"} <= given.keys():
+            return completed(given["kappa"], given["alpha"])
+
         fit = np.empty((len(_KAPPAS), len(_ALPHAS), len(centre)))
-        for row, kappa in zip(fit, _KAPPAS, strict=True):
-            row[:] = self.log_marginal_likelihood(completed(kappa, _ALPHAS[:, None, None]), stats)
-        of_mean = cap_prior_strength(
-            empirical_bayes_mean(_KAPPAS, logsumexp(fit, axis=1)), stats.count
-        )
-        of_variance = cap_prior_strength(
-            2 * empirical_bayes_mean(_ALPHAS, logsumexp(fit, axis=0)), stats.count
-        )
-        # A shared variance sees every row already, and has nothing to borrow.
-        return completed(of_mean, np.maximum(of_variance / 2 * (not self.shared_variance), 1))
+        step = max(1, _GRID_CELLS // (len(_ALPHAS) * stats.mean.size))
+        for start in range(0, len(_KAPPAS), step):
+            kappas = _KAPPAS[start : start + step, None, None, None]
+            tried = completed(kappas, _ALPHAS[:, None, None])
+            fit[start : start + step] = self.log_marginal_likelihood(tried, stats)
+        freedom = stats.varies.astype(int)
+        of_mean = logsumexp(fit[:, :_OWN_ALPHAS], axis=1)
+        means = StrengthGrid(_KAPPAS[:, None], of_mean, _OWN_KAPPAS, stats.count, freedom)
+        if self.shared_variance:
+            # A shared variance sees every row already, and has nothing to borrow.
+            return completed(means.of_location(), np.ones(len(centre)))
+        of_variance = logsumexp(fit[:_OWN_KAPPAS], axis=0)
+        spreads = StrengthGrid(2 * _ALPHAS[:, None], of_variance, _OWN_ALPHAS, stats.count, freedom)
+        return completed(means.of_location(), np.maximum(spreads.of_spread() / 2, _MIN_ALPHA))
 
     def posterior(self, prior: NormalInverseGamma, stats: Moments) -> NormalInverseGamma:
         mean, kappa, half_count, half_squares = _update(prior.mean, prior.kappa, stats)
         if self.shared_variance:
-            half_count, half_squares = half_count.sum(axis=0), half_squares.sum(axis=0)
+            half_count = half_count.sum(axis=-2, keepdims=True)
+            half_squares = half_squares.sum(axis=-2, keepdims=True)
         ones = np.ones_like(mean)
-        alpha, beta = (prior.alpha + half_count) * ones, (prior.beta + half_squares) * ones
+        alpha = (prior.alpha + half_count) * ones
+        beta = (prior.beta + half_squares) * ones
         return NormalInverseGamma(mean, kappa, alpha, beta)
 
     def log_marginal_likelihood(self, prior: NormalInverseGamma, stats: Moments) -> np.ndarray:
@@ -170,6 +183,23 @@ class Gaussian(ConjugateFamily):
         sigma = np.sqrt(beta / np.maximum(rng.gamma(alpha, size=(size, *alpha.shape)), 1e-100))
         mu = rng.normal(posterior.mean, sigma / np.sqrt(posterior.kappa))
         return {"mu": mu, "sigma": sigma * np.ones_like(mu)}
+
+    def with_common_error(
+        self, draws: Parameters, prior: NormalInverseGamma, stats: Moments, rng: np.random.Generator
+    ) -> Parameters:
+        given = self.conjugate_prior or NormalInverseGamma()
+        mu = draws["mu"]
+        sigma = draws["sigma"]
+        if given.mean is None and given.kappa is None:
+            errors = common_errors(prior.kappa, stats.count, len(mu), rng)
+            if errors is not None:
+                mu = mu + errors * np.sqrt(stats.within_variance)
+        if given.alpha is None and given.beta is None:
+            errors = common_errors(2 * prior.alpha, stats.count, len(mu), rng)
+            if errors is not None:
+                # One row tells the log of a standard deviation with a variance of a half.
+                sigma = sigma * np.exp(errors / np.sqrt(2))
+        return {"mu": mu, "sigma": sigma}
 
     def log_prior(self, prior: NormalInverseGamma, draws: Parameters) -> np.ndarray:
         of_mean = UnivariateDensity.normal(

@@ -153,6 +153,13 @@ class Hurdle(ConjugateFamily):
     def draw(self, posterior: Any, size: int, rng: np.random.Generator) -> Parameters:
         return _ZEROS.draw(posterior.zero, size, rng) | self.family.draw(posterior.rest, size, rng)
 
+    def with_common_error(
+        self, draws: Parameters, prior: Any, stats: Any, rng: np.random.Generator
+    ) -> Parameters:
+        zero = _ZEROS.with_common_error(draws, prior.zero, stats.zero, rng)
+        rest = self.family.with_common_error(self._of_rest(draws), prior.rest, stats.rest, rng)
+        return zero | rest
+
     def log_prior(self, prior: HurdleDistributions, draws: Parameters) -> np.ndarray:
         return _ZEROS.log_prior(prior.zero, draws) + self.family.log_prior(prior.rest, draws)
 

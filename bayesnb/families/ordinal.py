@@ -77,6 +77,10 @@ class Ordinal(Discrete):
             raise ValueError(f"Ordinal has levels={self.levels!r}; list two or more, each once")
         object.__setattr__(self, "levels", levels)
 
+    @property
+    def _prior_is_learnt(self) -> bool:
+        return False  # its centre has a free shift in each class
+
     def statistics(self, cells: Table, y: Labels) -> OrdinalCounts:
         levels, counts = [], []
         for position in range(cells.width):

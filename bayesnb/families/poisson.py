@@ -11,18 +11,15 @@ from bayesnb.families.base import Parameters
 from bayesnb.families.conjugate import ConjugateFamily, with_own_class
 from bayesnb.families.description import Description
 from bayesnb.families.namespace import VariableNamespace
-from bayesnb.families.priors import (
-    cap_prior_strength,
-    check_broadcastable,
-    empirical_bayes_mean,
-    require_positive,
-)
-from bayesnb.families.shared.moments import Moments
+from bayesnb.families.priors import check_broadcastable, require_positive
+from bayesnb.families.shared.moments import Moments, ratio
+from bayesnb.families.shared.strength import StrengthGrid, common_errors
 from bayesnb.inputs.labels import Labels
 from bayesnb.inputs.table import Table
 from bayesnb.records import Record
 
-_SHAPES = np.logspace(-1, 4, 11)
+_SHAPES = np.logspace(-1, 6, 15)
+_OWN_SHAPES = 11  # that a column by itself chooses among
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,8 +87,11 @@ class Poisson(ConjugateFamily):
     def prior(self, stats: Moments) -> GammaPrior:
         fit = [self.log_marginal_likelihood(self._completed(stats, a), stats) for a in _SHAPES]
         mean = np.maximum(stats.pooled.mean, 1e-9)
-        rows = cap_prior_strength(empirical_bayes_mean(_SHAPES, np.array(fit)) / mean, stats.count)
-        return self._completed(stats, rows * mean)
+        freedom = stats.varies.astype(int)
+        grid = StrengthGrid(
+            _SHAPES[:, None] / mean, np.array(fit), _OWN_SHAPES, stats.count, freedom
+        )
+        return self._completed(stats, grid.of_location() * mean)
 
     def _completed(self, stats: Moments, alpha: Any) -> GammaPrior:
         """The prior that has the user's settings, or else this `alpha` and the column's mean."""
@@ -112,6 +112,17 @@ class Poisson(ConjugateFamily):
     def draw(self, posterior: GammaPrior, size: int, rng: np.random.Generator) -> Parameters:
         rate = rng.gamma(posterior.alpha, 1 / posterior.beta, (size, *posterior.alpha.shape))
         return {"rate": np.maximum(rate, 1e-300)}
+
+    def with_common_error(
+        self, draws: Parameters, prior: GammaPrior, stats: Moments, rng: np.random.Generator
+    ) -> Parameters:
+        if self.alpha is not None or self.beta is not None:
+            return draws
+        errors = common_errors(prior.beta, stats.count, len(draws["rate"]), rng)
+        if errors is None:
+            return draws
+        events = np.maximum(stats.pooled.mean, ratio(1, stats.pooled.count) + 1e-9)
+        return {"rate": draws["rate"] * np.exp(errors / np.sqrt(events))}
 
     def log_prior(self, prior: GammaPrior, draws: Parameters) -> np.ndarray:
         rate = draws["rate"]

@@ -115,7 +115,8 @@ class ExactBlock(Block):
         return self.family.log_predictive(self.posterior, data)
 
     def draw(self, chains: int, draws: int, rng: np.random.Generator) -> Parameters:
-        return self.family.draw(self.posterior, chains * draws, rng)
+        drawn = self.family.draw(self.posterior, chains * draws, rng)
+        return self.family.with_common_error(drawn, self.prior, self.stats, rng)
 
     def loo_evidence(self, table: Table, y: Labels) -> np.ndarray:
         """As `evidence` for training rows, each left out of the fit."""

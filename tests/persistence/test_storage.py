@@ -24,6 +24,7 @@ from bayesnb.persistence import netcdf as storage
 from bayesnb.persistence import registry
 from bayesnb.records import Record
 from bayesnb.weighting.settings import SETTINGS
+from bayesnb.weighting.terms.settings import TERM_SETTINGS
 
 VERSION_1 = Path(__file__).parent / "model_files" / "version_1"
 X, y = CASES["gaussian"].data()
@@ -112,9 +113,6 @@ def test_a_full_disk_or_a_kill_leaves_the_old_file_whole(saved):
     script = """
 import resource, signal, sys
 import bayesnb as bnb
-from bayesnb.persistence import registry
-from bayesnb.records import Record
-from bayesnb.weighting.settings import SETTINGS
 model = bnb.NaiveBayes().fit([[0], [1], [5], [6]], [0, 0, 1, 1])
 model.save(sys.argv[1] + ".warm")
 resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
@@ -178,8 +176,9 @@ def test_new_constants_leave_a_saved_model_as_it_is(table, tmp_path, monkeypatch
     rows = pd.read_csv(VERSION_1 / "release" / "calibrated.csv")
     expected_of_old = released.outputs(pickle.loads(gzip.decompress(old.read_bytes())), rows)
 
-    for name, value in vars(SETTINGS).items():
-        monkeypatch.setitem(vars(SETTINGS), name, halved(value))
+    for settings in (SETTINGS, TERM_SETTINGS):
+        for name, value in vars(settings).items():
+            monkeypatch.setitem(vars(settings), name, halved(value))
     monkeypatch.setattr(
         "bayesnb.families.shared.tokenising.Rules.__new__.__defaults__", (r"\w", False)
     )

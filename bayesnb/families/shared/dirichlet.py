@@ -6,12 +6,14 @@ from typing import Self
 import numpy as np
 from scipy.special import gammaln
 
-from bayesnb.families.priors import cap_prior_strength, empirical_bayes_mean
+from bayesnb.families.priors import empirical_bayes_mean
+from bayesnb.families.shared.strength import StrengthGrid, common_errors
 from bayesnb.inputs.labels import Labels
 from bayesnb.inputs.levels import offsets
 from bayesnb.records import Record
 
-_STRENGTHS = np.logspace(-1, 2.5, 8)  # pseudo-counts for each level
+_STRENGTHS = np.logspace(-1, 4.5, 12)  # pseudo-counts for each level
+_OWN_STRENGTHS = 8  # that a column by itself chooses among
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,17 +37,20 @@ class StackedDirichlet(Record):
         common, width = pooled.alpha > 2.5, np.maximum(sizes, 1)
         unit = pooled.mean * np.repeat(width, sizes)
         frequent_levels = cls(unit[common], pooled.sums(common * 1.0).astype(int))
-        rows = cap_prior_strength(
-            width * frequent_levels.best_scale(count[:, common], _STRENGTHS), pooled.sums(count)
-        )
+        fit = frequent_levels._fit_of_scales(count[:, common], _STRENGTHS)
+        freedom = np.maximum(frequent_levels.sizes - 1, 0)
+        tried = _STRENGTHS[:, None] * width
+        rows = StrengthGrid(tried, fit, _OWN_STRENGTHS, pooled.sums(count), freedom).of_location()
         return cls(np.repeat(rows, sizes) * pooled.mean, sizes)
 
     def best_scale(self, count: np.ndarray, grid: np.ndarray) -> np.ndarray:
         """The factor on each term's concentrations that marginal likelihood favours."""
+        return empirical_bayes_mean(grid, self._fit_of_scales(count, grid))
+
+    def _fit_of_scales(self, count: np.ndarray, grid: np.ndarray) -> np.ndarray:
+        """Return the log marginal likelihood under each factor, of shape (grid, terms)."""
         scaled = (replace(self, alpha=factor * self.alpha) for factor in grid)
-        return empirical_bayes_mean(
-            grid, np.array([s.log_marginal_likelihood(count) for s in scaled])
-        )
+        return np.array([each.log_marginal_likelihood(count) for each in scaled])
 
     def updated(self, count: np.ndarray) -> Self:
         return replace(self, alpha=self.alpha + count)
@@ -93,6 +98,18 @@ class StackedDirichlet(Record):
         gamma = rng.standard_gamma(self.alpha, (size, *self.alpha.shape))
         # A small concentration can underflow to zero, whose log no class could recover from.
         return self._normalised(np.maximum(gamma, 1e-290, out=gamma))
+
+    def with_common_error(
+        self, probabilities: np.ndarray, count: np.ndarray, rng: np.random.Generator
+    ) -> np.ndarray:
+        """Add the error of this default prior's centre to draws of the `probabilities`."""
+        strength = np.repeat(self.sums(self.alpha), self.sizes)
+        rows = np.repeat(self.sums(count), self.sizes, axis=-1)
+        errors = common_errors(strength, rows, len(probabilities), rng)
+        if errors is None:
+            return probabilities
+        # One row tells the log of an unnormalised probability `p` with a variance of `1 / p`.
+        return self._normalised(probabilities * np.exp(errors / np.sqrt(self.mean)))
 
     def log_density(self, probabilities: np.ndarray) -> np.ndarray:
         """At draws of shape (draws, classes, levels), up to a constant."""

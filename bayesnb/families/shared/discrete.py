@@ -66,6 +66,11 @@ class Discrete(ConjugateFamily):
     def _parameter(self) -> str:
         return next(iter(self.dims))
 
+    @property
+    def _prior_is_learnt(self) -> bool:
+        """Whether the prior is centred on the pooled frequencies, at a strength from the data."""
+        return self.alpha is None
+
     def informative(self, stats: LevelCounts) -> np.ndarray:
         seen = StackedDirichlet(1.0 * stats.seen, stats.sizes)
         return seen.sums(seen.alpha) > 1
@@ -98,6 +103,13 @@ class Discrete(ConjugateFamily):
 
     def draw(self, posterior: StackedDirichlet, size: int, rng: np.random.Generator) -> Parameters:
         return {self._parameter: posterior.draw(size, rng)}
+
+    def with_common_error(
+        self, draws: Parameters, prior: Any, stats: LevelCounts, rng: np.random.Generator
+    ) -> Parameters:
+        if not self._prior_is_learnt:
+            return draws
+        return {self._parameter: prior.with_common_error(draws[self._parameter], stats.count, rng)}
 
     def log_prior(self, prior: StackedDirichlet, draws: Parameters) -> np.ndarray:
         return prior.log_density(draws[self._parameter])

@@ -17,19 +17,16 @@ from scipy.special import log_softmax, logsumexp, softmax
 from bayesnb.families.base import Parameters
 from bayesnb.families.conjugate import ConjugateFamily, with_own_class
 from bayesnb.families.description import Description
-from bayesnb.families.priors import (
-    cap_prior_strength,
-    check_broadcastable,
-    empirical_bayes_mean,
-    require_positive,
-)
+from bayesnb.families.priors import check_broadcastable, require_positive
 from bayesnb.families.shared.moments import Moments
+from bayesnb.families.shared.strength import StrengthGrid, common_errors
 from bayesnb.families.shared.support import Support
 from bayesnb.inputs.labels import Labels
 from bayesnb.inputs.table import Table
 from bayesnb.records import Record
 
-_KAPPAS = np.logspace(-8, 2, 21)
+_KAPPAS = np.logspace(-8, 5, 27)
+_OWN_KAPPAS = 21  # that a column by itself chooses among
 _LOG_ALPHA_SD = 1.0
 _GRID = np.linspace(0, 1, 25)[:, None, None]
 _NEGLIGIBLE = 20.0  # nats below the mode
@@ -120,7 +117,10 @@ class DispersionFamily(ConjugateFamily):
         shape, kappa = given.get("shape", self._rough_shape(stats)), _KAPPAS[:, None, None]
         fit = self._log_normaliser(shape, *_updated(mean, kappa, moments))
         fit = (fit - self._log_normaliser(shape, kappa, kappa * mean)).sum(axis=1)
-        best = cap_prior_strength(empirical_bayes_mean(_KAPPAS, fit), moments.count)
+        freedom = moments.varies.astype(int)
+        best = StrengthGrid(
+            _KAPPAS[:, None], fit, _OWN_KAPPAS, moments.count, freedom
+        ).of_location()
         return DispersionPrior(mean, given.get("kappa", best), shape, _LOG_ALPHA_SD)
 
     def _quadrature(self, prior: DispersionPrior, stats: Any) -> tuple[np.ndarray, np.ndarray]:
@@ -166,6 +166,17 @@ class DispersionFamily(ConjugateFamily):
         alpha = np.exp(low + (high - low) * place)
         mu = self._draw_mean(alpha, posterior.rows, posterior.total, rng)
         return {"mu": mu.clip(1e-290, 1e290), "alpha": alpha}
+
+    def with_common_error(
+        self, draws: Parameters, prior: DispersionPrior, stats: Any, rng: np.random.Generator
+    ) -> Parameters:
+        if self.mean is not None or self.kappa is not None:
+            return draws
+        errors = common_errors(prior.kappa, stats.moments.count, len(draws["mu"]), rng)
+        if errors is None:
+            return draws
+        relative_sd = np.sqrt(stats.moments.within_variance) / prior.mean
+        return draws | {"mu": draws["mu"] * np.exp(errors * relative_sd)}
 
     def log_prior(self, prior: DispersionPrior, draws: Parameters) -> np.ndarray:
         alpha, mu = draws["alpha"], draws["mu"]

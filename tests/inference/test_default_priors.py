@@ -1,0 +1,70 @@
+"""Default priors keep a rare class's difference, and silence thousands of noise columns."""
+
+import numpy as np
+import pytest
+from sklearn.metrics import log_loss
+
+import bayesnb as bnb
+
+SAMPLE = ("chain", "draw")
+
+
+def graded(rng, y, size):
+    below = np.where(y[..., None], [0.25, 0.6], [0.5, 0.8])
+    return (rng.random(size)[..., None] > below).sum(axis=2)
+
+
+# Each family, its parameter, columns that differ by about half a standard deviation, and by what.
+DIFFERING = {
+    "gaussian": (bnb.Gaussian(), "mu", lambda rng, y, size: rng.normal(0.5 * y, 1, size), 0.5),
+    "bernoulli": (bnb.Bernoulli(), "p", lambda rng, y, size: rng.random(size) < 0.2 + y / 5, 0.2),
+    "poisson": (bnb.Poisson(), "rate", lambda rng, y, size: rng.poisson(4 + y, size), 1),
+    "categorical": (bnb.Categorical(), "level_prob", graded, np.tile([-0.25, 0.05, 0.2], 8)),
+}
+# Each family, its parameter, columns of noise, and the parameter's value there.
+ALIKE = {
+    "gaussian": (bnb.Gaussian(), "mu", lambda rng, size: rng.normal(size=size), 0),
+    "spread": (bnb.Gaussian(), "sigma", lambda rng, size: rng.normal(size=size), 1),
+    "bernoulli": (bnb.Bernoulli(), "p", lambda rng, size: rng.binomial(1, 0.3, size), 0.3),
+    "poisson": (bnb.Poisson(), "rate", lambda rng, size: rng.poisson(3, size), 3),
+    "categorical": (bnb.Categorical(), "level_prob", lambda rng, s: rng.integers(3, size=s), 1 / 3),
+}
+
+
+def covered(draws, truth):
+    lower, upper = draws.quantile([0.05, 0.95], SAMPLE).values
+    return (lower < truth) & (truth < upper)
+
+
+@pytest.mark.parametrize("name", DIFFERING)
+def test_intervals_cover_the_difference_of_a_rare_class(name):
+    family, parameter, generate, difference = DIFFERING[name]
+    rng = np.random.default_rng(0)
+    y = np.repeat([0, 1], [200, 15])
+    hits = []
+    for seed in range(40):
+        model = bnb.BayesianNaiveBayes(family, draws=400, chains=1, random_state=seed)
+        draws = model.fit(generate(rng, y[:, None], (215, 8)), y).idata_["posterior"][parameter]
+        hits.append(covered(draws.sel(label=1) - draws.sel(label=0), difference))
+    assert np.mean(hits) > 0.84
+
+
+@pytest.mark.parametrize("name", ALIKE)
+def test_noise_columns_say_nothing_and_keep_the_error_of_their_centre(name):
+    family, parameter, generate, truth = ALIKE[name]
+    rng = np.random.default_rng(1)
+    y = np.arange(60) % 2
+    model = bnb.BayesianNaiveBayes(family, draws=200, chains=1, random_state=0)
+    model.fit(generate(rng, (60, 1500)), y)
+    assert log_loss(y, model.predict_proba(generate(rng, (60, 1500)))) < 0.75
+    assert 0.85 < covered(model.idata_["posterior"][parameter], truth).mean() < 0.95
+
+
+def test_a_few_real_columns_are_heard_among_thousands():
+    rng = np.random.default_rng(2)
+    y = np.arange(400) % 2
+    X = rng.normal(size=(400, 3000))
+    X[:, :5] += 1.5 * y[:, None]
+    among_noise = bnb.BayesianNaiveBayes().fit(X[:60], y[:60]).predict_proba(X[60:])
+    alone = bnb.BayesianNaiveBayes().fit(X[:60, :5], y[:60]).predict_proba(X[60:, :5])
+    assert log_loss(y[60:], among_noise) < log_loss(y[60:], alone) + 0.1
