@@ -13,6 +13,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import NotFittedError
 
 from bayesnb.families import Family, Ignore
+from bayesnb.inputs.indexes import notify_of_other_order
 from bayesnb.inputs.labels import plain_label, plain_labels
 from bayesnb.inputs.table import Table, is_lazy
 from bayesnb.limits import require_room
@@ -20,9 +21,12 @@ from bayesnb.model.class_prior import ClassPrior
 from bayesnb.model.family_choice import specify
 from bayesnb.model.fitted import Model, softmax
 from bayesnb.model.ranges import checked
-from bayesnb.model.rows import Rows, compute_statistics, map_rows, with_weightless_classes
+from bayesnb.model.row_sample import RowSample, statistics_and_sample
+from bayesnb.model.rows import Rows, map_rows, with_weightless_classes
 from bayesnb.model.spec_file import read_spec
 from bayesnb.model.specification import Features, Specification, SufficientStatistics
+from bayesnb.model.summarising import with_summary
+from bayesnb.model.suspect_columns import notify_of_missing_codes
 from bayesnb.notices import notify
 from bayesnb.progress import showing_progress
 
@@ -74,13 +78,18 @@ class Classifier(ClassifierMixin, BaseEstimator, ABC):
     @showing_progress()
     def _fit_rows(self, rows: Rows) -> Self:
         specification = self._specify(rows)
-        totals = compute_statistics(rows, specification)
+        totals, sample = statistics_and_sample(rows, specification)
         self._check_total_weight(totals, rows)
-        return self._fit_totals(specification, totals, rows)
+        return self._fit_totals(specification, totals, rows, sample)
 
     def _fit_totals(
-        self, specification: Specification, totals: SufficientStatistics, rows: Rows
+        self,
+        specification: Specification,
+        totals: SufficientStatistics,
+        rows: Rows,
+        sample: RowSample | None = None,
     ) -> Self:
+        """Fit the model. It remembers its rows by the `sample`, if there is one."""
         totals = with_weightless_classes(totals, rows)
         if len(totals.classes) < 2:
             raise ValueError(
@@ -91,6 +100,9 @@ class Classifier(ClassifierMixin, BaseEstimator, ABC):
             notify("every column is constant or left out, so each prediction is the class prior")
         for warning in self._fit_warnings(specification, totals):
             notify(warning)
+        if sample is not None:
+            model = with_summary(model, rows, sample)
+            notify_of_missing_codes(model, sample.table)
         return self._set_fitted(model)
 
     def _specify(self, rows: Rows, **more: Any) -> Specification:
@@ -201,8 +213,12 @@ class Classifier(ClassifierMixin, BaseEstimator, ABC):
         """
         from sklearn.metrics import accuracy_score
 
-        given: list[Any] = [y, self.predict(X), sample_weight]
-        truth, decided, weights = (each.compute() if is_lazy(each) else each for each in given)
+        notify_of_other_order(X=X, y=y, sample_weight=sample_weight)
+        truth, decided, weights = y, self.predict(X), sample_weight
+        if is_lazy(X) or is_lazy(y) or is_lazy(sample_weight):
+            from bayesnb.model.dask_rows import computed_together
+
+            truth, decided, weights = computed_together(truth, decided, weights)
         return accuracy_score(plain_labels(truth), decided, sample_weight=weights)
 
     def _require_room(self, X: Any, width: int, what: str) -> None:

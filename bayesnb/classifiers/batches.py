@@ -11,12 +11,17 @@ from bayesnb.classifiers.explaining import ExplainingMixin
 from bayesnb.families import Family
 from bayesnb.inputs.labels import as_classes, union
 from bayesnb.inputs.table import FrameTable, Table
+from bayesnb.model.batch_checks import check_batch
 from bayesnb.model.blocks import SampledBlock
 from bayesnb.model.class_prior import labels_named_by
 from bayesnb.model.fitted import Model
-from bayesnb.model.rows import Rows, compute_statistics, with_weightless_classes
+from bayesnb.model.row_sample import statistics_and_sample
+from bayesnb.model.rows import Rows, with_weightless_classes
 from bayesnb.model.specification import Specification, SufficientStatistics
+from bayesnb.model.summarising import with_summary, with_updated_summary
+from bayesnb.model.suspect_columns import notify_of_missing_codes
 from bayesnb.model.training import training_rows
+from bayesnb.model.training_summary import notify_of_omitted
 from bayesnb.notices import notify
 
 
@@ -50,7 +55,7 @@ class BatchMixin(ExplainingMixin):
             if not len(specification.align(rows.table, type(self).__name__)):
                 return self
         specification.require_batches()
-        batch = compute_statistics(rows, specification)
+        batch, sample = statistics_and_sample(rows, specification)
         self._check_total_weight(batch, rows)
         totals = batch if before is None else specification.merge(before.statistics, batch)
         if before is not None and self._declared_classes:
@@ -69,6 +74,13 @@ class BatchMixin(ExplainingMixin):
         model = self._after_batch(
             specification, totals, batch.reindex_classes(totals.classes), rows
         )
+        if before is None:
+            model = with_summary(model, rows, sample)
+        else:
+            notify_of_omitted(before.training, sample_weight, groups)
+            check_batch(before, rows.table, sample)
+            model = with_updated_summary(model, before, rows, sample)
+        notify_of_missing_codes(model, sample.table)
         return self._set_fitted(model, classes is not None)
 
 

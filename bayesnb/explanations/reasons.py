@@ -10,12 +10,19 @@ from bayesnb.inputs.table import Table
 from bayesnb.model.fitted import PRIOR_TERM, Model
 
 
-def reasons(model: Model, table: Table, count: int) -> tuple[np.ndarray, np.ndarray]:
+def reasons(
+    model: Model, table: Table, count: int, positive: int | None = None
+) -> tuple[np.ndarray, np.ndarray]:
     """Their names, and the log odds that they give the predicted class against its closest rival.
 
-    Both have the shape (rows, count), with `None` and NaN where a row has fewer.
+    Both have the shape (rows, count), with `None` and NaN where a row has fewer. If the
+    position of a `positive` class is given, it takes the place of the predicted class.
     """
-    parts, ranked = by_word(model, table), np.argsort(-model.logits(table), axis=1, kind="stable")
+    logits = model.logits(table)
+    if positive is not None:
+        logits[:, positive] = np.inf
+    ranked = np.argsort(-logits, axis=1, kind="stable")
+    parts = by_word(model, table)
     parts = parts[parts.index.get_level_values("word") != PRIOR_TERM]
     rows = parts.index.get_level_values("obs").to_numpy(int)
     log_odds = -np.diff(np.take_along_axis(parts.to_numpy(), ranked[rows, :2], axis=1))[:, 0]

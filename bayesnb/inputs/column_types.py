@@ -1,6 +1,7 @@
 """Telling from its cells what kind of thing a column holds."""
 
 import re
+from collections import Counter
 from typing import Any, Literal
 
 import numpy as np
@@ -21,6 +22,9 @@ SAMPLE_ROWS = 2000
 _WORD = re.compile(rf"[{UNSPACED}]{{1,2}}|[^\s{UNSPACED}]+")
 _DATE = re.compile(r"(\d{4}[-/]\d\d?[-/]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4})([ T]\d\d?:\d\d.*)?")
 _ID_NAME = re.compile(r"(?i:(.*[\W_])?(id|uuid|index|key)|id[\W_].*|unnamed: 0)|.*[a-z](Id|ID)")
+_NUMBER = re.compile(r"\s*[-+]?[$€£]?(\d+(,\d+)*\.?\d*|\.\d+)([eE][-+]?\d+)? ?[%€]?\s*")
+_MARK = re.compile("[,%$€£]")
+_MIN_DISTINCT_NUMBERS = 10  # fewer do as well as levels
 _NUMBERS = ("integer", "floating", "mixed-integer-float", "decimal", "empty")
 _DATES = ("datetime64", "datetime", "date", "time", "period")
 _DURATIONS = ("timedelta64", "timedelta")
@@ -108,13 +112,29 @@ def _kind_of_strings(name: Any, cells: list[str], alone: bool) -> Kind:
         return "date"
     if is_prose(cells, alone):
         return "prose"
-    unreadable = pd.to_numeric(pd.Series(cells, dtype=object), errors="coerce").isna()
-    codes = any(len(cell) > 1 and cell[0] == "0" and cell.isdecimal() for cell in cells)
-    if distinct > 10 and unreadable.mean() < 0.1 and not codes:
-        stray = f", but for {cells[unreadable.argmax()]!r}" if unreadable.any() else ""
-        notify(
-            f"column {name!r} holds numbers written as text{stray}, so it is not read as numeric; "
-            "convert it with pandas.to_numeric(..., errors='coerce')"
-        )
+    _notify_if_numbers(name, cells)
     enough = 5 if is_named_as_id(name) else 20
     return "id" if len(cells) >= enough and distinct > 0.95 * len(cells) else "category"
+
+
+def _notify_if_numbers(name: Any, cells: list[str]) -> None:
+    """Give a notice if text is many different numbers, among which stand a few other spellings."""
+    counts = Counter(cells)
+    if len(counts) < _MIN_DISTINCT_NUMBERS:
+        return
+    numbers = {cell for cell in counts if _NUMBER.fullmatch(cell)}
+    are_codes = any(len(cell) > 1 and cell[0] == "0" and cell.isdecimal() for cell in numbers)
+    if len(numbers) < _MIN_DISTINCT_NUMBERS or are_codes:
+        return
+    strays = [cell for cell, _ in counts.most_common() if cell not in numbers]
+    are_rare = sum(counts[cell] for cell in strays) < 0.1 * len(cells)
+    if not (are_rare or len(strays) <= len(numbers) / 3):
+        return
+    but = f", but for {strays[0]!r}" if strays else ""
+    way_out = "convert it with pandas.to_numeric(..., errors='coerce')"
+    if marked := [cell for cell in counts if cell in numbers and _MARK.search(cell)]:
+        way_out = f"rewrite cells such as {marked[0]!r} as plain numbers, and {way_out}"
+    notify(
+        f"column {name!r} holds numbers written as text{but}, so it is not read as numeric; "
+        f"{way_out}"
+    )

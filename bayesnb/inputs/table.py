@@ -321,6 +321,15 @@ def as_table(X: Any) -> Table:
     return _from_array(values)
 
 
+def numbers_at(table: Table, positions: np.ndarray) -> np.ndarray:
+    """Return the columns at some positions, of which there may be none, as float64."""
+    if not len(positions):
+        return np.empty((len(table), 0))
+    if not np.array_equal(positions, np.arange(table.width)):
+        table = table.columns(positions)
+    return table.numbers().astype(float, copy=False)
+
+
 def is_lazy(X: Any) -> bool:
     """Whether `X` is a Dask collection."""
     return "dask" in sys.modules and hasattr(type(X), "to_delayed")

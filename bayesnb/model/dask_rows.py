@@ -82,6 +82,18 @@ def map_partitions(work: Callable[[Any], np.ndarray], X: Any, *, sized: bool) ->
     return da.concatenate(pieces)
 
 
+def computed_together(*vectors: Any) -> list[Any]:
+    """Compute the lazy ones among some vectors in one graph, so that their rows stay paired.
+
+    A shuffle or a merge puts rows in another order each time that it runs.
+    """
+    pieces = dask.compute(*(_delayed(vector) if is_lazy(vector) else [] for vector in vectors))
+    return [
+        np.concatenate([np.asarray(piece) for piece in computed]) if is_lazy(vector) else vector
+        for vector, computed in zip(vectors, pieces, strict=True)
+    ]
+
+
 def _shared(function: Callable[..., Any]) -> Callable[..., Any]:
     """A delayed caller of `function`, which stands once in the graph, however large it is."""
     held = dask.delayed(_Call(function), traverse=False)

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from bayesnb.inputs.indexes import notify_of_other_order
 from bayesnb.inputs.table import is_lazy
 from bayesnb.model.rows import Rows, RowsInMemory
 
@@ -16,6 +17,7 @@ def training_rows(
         rows = RowsInPartitions.of(X, y, sample_weight, groups)
     else:
         rows = RowsInMemory.of(X, y, sample_weight, groups)
+    notify_of_other_order(X=X, y=y, sample_weight=sample_weight, groups=groups)
     if not rows.table.width:
         raise ValueError(
             f"X has 0 feature(s) (shape=({len(rows.table)}, 0)) while a minimum of 1 is required."

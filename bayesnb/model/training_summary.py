@@ -1,10 +1,102 @@
 """What a model remembers of the rows that it learnt from."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
+import numpy as np
+
+from bayesnb.families import Statistics
+from bayesnb.inputs.labels import locate
+from bayesnb.model.histograms import Histograms
+from bayesnb.notices import notify
 from bayesnb.records import Record
 
 
 @dataclass(frozen=True, eq=False)
+class Profile(Statistics):
+    """The columns as a sample of the rows shows them, at weights that add up to those of all rows.
+
+    Each class has a total `weight`, a sum of `squared_weights`, and the weight of its `missing`
+    cells in each column.
+    """
+
+    weight: np.ndarray
+    squared_weights: np.ndarray
+    missing: np.ndarray
+    histograms: Histograms
+
+    @property
+    def sampled_rows(self) -> np.ndarray:
+        """The effective size of the sample in each class (Kish, 1965)."""
+        return self.weight**2 / np.where(self.weight > 0, self.squared_weights, np.inf)
+
+
+@dataclass(frozen=True, eq=False)
 class TrainingSummary(Record):
-    """Facts about the training rows that the families' statistics do not hold."""
+    """Facts about the training rows that the families' statistics do not hold.
+
+    There were so many `rows`, which may have been `weighted` or `grouped`. They formed so many
+    `groups`, where a row that was given none is a group of its own. Unequal weights leave each
+    class fewer `effective_rows`. A sparse or very wide table has no `profile`.
+    """
+
+    rows: int
+    groups: int
+    weighted: bool
+    grouped: bool
+    effective_rows: np.ndarray
+    profile: Profile | None
+
+    @property
+    def rows_per_group(self) -> float:
+        return self.rows / self.groups
+
+    def reindex_classes(self, present: np.ndarray, classes: np.ndarray) -> Self:
+        """Return the same summary of the `present` classes, in a longer list of `classes`."""
+        if len(present) == len(classes):
+            return self
+        positions = locate(present, classes)
+        effective_rows = np.bincount(positions, self.effective_rows, len(classes))
+        profile = self.profile and self.profile.expand_classes(positions, len(classes))
+        return replace(self, effective_rows=effective_rows, profile=profile)
+
+    def reorder_columns(self, order: np.ndarray) -> Self:
+        """Return the summary of the same table, with the columns at the positions `order`."""
+        if self.profile is None:
+            return self
+        histograms = self.profile.histograms
+        new_position = {old: new for new, old in enumerate(order.tolist())}
+        columns = np.array([new_position[old] for old in histograms.columns.tolist()], int)
+        histograms = replace(histograms, columns=columns).only(np.argsort(columns))
+        missing = self.profile.missing[:, order]
+        return replace(self, profile=replace(self.profile, missing=missing, histograms=histograms))
+
+    def merge(self, other: Self) -> Self:
+        """Combine the summaries of two sets of rows, in the same classes and columns."""
+        profile = None
+        if self.profile is not None and other.profile is not None:
+            profile = self.profile.merge(other.profile)
+        return type(self)(
+            rows=self.rows + other.rows,
+            groups=self.groups + other.groups,
+            weighted=self.weighted or other.weighted,
+            grouped=self.grouped or other.grouped,
+            effective_rows=self.effective_rows + other.effective_rows,
+            profile=profile,
+        )
+
+
+def notify_of_omitted(training: TrainingSummary | None, sample_weight: Any, groups: Any) -> None:
+    """Give a notice if rows come without the weights or the groups that the training rows had."""
+    if training is None:
+        return
+    if training.weighted and sample_weight is None:
+        notify(
+            "the model was fitted with sample_weight, but these rows have none, so each counts as "
+            "1; pass their sample_weight= on the same scale, or sample_weight=1 if that is right"
+        )
+    if training.grouped and groups is None:
+        notify(
+            "the model was fitted with groups, but these rows have none, so rows that belong "
+            "together vouch for each other and the result is too confident; pass their groups="
+        )

@@ -135,10 +135,3 @@ def test_the_limit_on_ordered_levels_holds_over_all_batches():
     model = bnb.NaiveBayes(bnb.Ordinal()).partial_fit(np.arange(600)[:, None], np.arange(600) % 2)
     with pytest.raises(ValueError, match="1,200 or more"):
         model.partial_fit(np.arange(600, 1200)[:, None], np.arange(600) % 2)
-
-
-def test_the_notice_of_far_values_gives_the_range_of_the_usual_ones():
-    area = np.r_[np.tile([400.0, 600.0], 500), np.tile([1000.0, 2000.0], 500)]
-    model = bnb.NaiveBayes().fit(pd.DataFrame({"area": area}), np.repeat(["a", "b"], 1000))
-    with pytest.warns(bnb.Notice, match="range of about 300 to 2500, with values such as 90000"):
-        model.predict_proba(pd.DataFrame({"area": [90000.0] * 10}))

@@ -3,12 +3,15 @@
 from typing import Any
 
 from bayesnb.families.calendar import Calendar, CalendarCounts
-from bayesnb.model.training_summary import TrainingSummary
+from bayesnb.model.histograms import Histograms
+from bayesnb.model.training_summary import Profile, TrainingSummary
 
 RECORDS: dict[str, tuple[type, str]] = {
     "Calendar": (Calendar, "alpha cycles zone"),
     "CalendarCounts": (CalendarCounts, "count sizes first last days_of_month zones"),
-    "TrainingSummary": (TrainingSummary, ""),
+    "TrainingHistograms": (Histograms, "count columns edges lowest highest exact"),
+    "TrainingProfile": (Profile, "weight squared_weights missing histograms"),
+    "TrainingSummary": (TrainingSummary, "rows groups weighted grouped effective_rows profile"),
 }
 
 
