@@ -51,7 +51,7 @@ lock: | $(UV)
 lowest: | $(UV)
 	$(UV) venv --quiet --clear --python $(PYTHON) $(LOWEST_VENV)
 	$(UV) pip install --quiet --python $(LOWEST_VENV) --resolution lowest-direct \
-		--extra dask --extra polars -r pyproject.toml --editable .
+		--extra dask --extra polars --extra readstat -r pyproject.toml --editable .
 	$(UV) pip install --quiet --python $(LOWEST_VENV) hypothesis openpyxl psutil pytest
 	OPENBLAS_NUM_THREADS=1 $(LOWEST_VENV)/bin/python -m pytest $(LOWEST_TESTS)
 

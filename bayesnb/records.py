@@ -39,6 +39,8 @@ def same(first: Any, second: Any) -> bool:
         return type(first) is type(second) and same(vars(first), vars(second))
     if isinstance(first, dict) and isinstance(second, dict):
         return first.keys() == second.keys() and all(same(first[k], second[k]) for k in first)
+    if hasattr(first, "axes") or hasattr(second, "axes"):  # pandas objects, whose labels count
+        return type(first) is type(second) and bool(first.equals(second))
     if isinstance(first, list | tuple) and isinstance(second, list | tuple):
         return len(first) == len(second) and all(map(same, first, second))
     return bool(np.array_equal(first, second))

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from html import escape
 from itertools import islice
+from textwrap import shorten
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from bayesnb.model.fitted import Model
 
 _SHOWN = 40
 _LEADING = 10
+_WIDEST = 160  # characters of a family, whose prior may hold a whole table
 _CELL = "text-align: left; white-space: nowrap; padding-right: 1em"
 
 
@@ -91,4 +93,4 @@ def _row(block: Block, term: int, given: Mapping[Any, Any]) -> tuple[str, str, s
     note = "" if prior is None else block.family.describe_prior(prior, term)
     note = note if block.used[term] else "constant, so no evidence"
     family = given[block.names[0]] if block.reads_values else block.family
-    return str(block.terms[term]), repr(family), note
+    return str(block.terms[term]), shorten(repr(family), _WIDEST, placeholder=" ...)"), note

@@ -14,7 +14,9 @@ import numpy as np
 import pandas as pd
 
 from bayesnb.families.description import Description
+from bayesnb.families.labelled import Axes
 from bayesnb.families.namespace import VariableNamespace
+from bayesnb.families.priors import Prior, aligned_fields
 from bayesnb.families.shortcuts import Shortcuts
 from bayesnb.inputs.labels import Labels
 from bayesnb.inputs.table import Table
@@ -274,6 +276,28 @@ class Family(Record, Shortcuts, ABC):
         list of Variant
         """
         return []
+
+    def with_aligned_prior(
+        self, stats: Any, classes: np.ndarray, columns: Sequence[Any]
+    ) -> "Family":
+        """The same family, with arrays wherever its prior was given by name.
+
+        A dict or Series over the classes becomes an array of shape (classes, 1), one over the
+        columns an array of shape (columns,), and a DataFrame one of shape (classes, columns).
+
+        Parameters
+        ----------
+        stats : Statistics
+        classes : array of shape (classes,)
+        columns : sequence of names
+
+        Returns
+        -------
+        Family
+            By default, that is done to each setting that is a `Prior`.
+        """
+        priors = [name for name, value in vars(self).items() if isinstance(value, Prior)]
+        return aligned_fields(self, Axes(classes, columns), *priors)
 
     def with_fixed_prior(self) -> "Family":
         """The same family, with a fixed strength wherever its prior's is chosen from the labels.

@@ -1,16 +1,26 @@
 """Columns of zeros and ones, with a Beta prior."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass
 from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy import sparse
 
-from bayesnb.families.base import Parameters
+from bayesnb.families.base import Family, Parameters
 from bayesnb.families.conjugate import ConjugateFamily, with_own_class
+from bayesnb.families.labelled import Axes
 from bayesnb.families.namespace import VariableNamespace
-from bayesnb.families.priors import require_positive
+from bayesnb.families.priors import (
+    Prior,
+    aligned_fields,
+    check_broadcastable,
+    create_variable,
+    is_prior,
+    require_positive,
+    require_priors,
+)
 from bayesnb.families.scoring import Scorer
 from bayesnb.families.shared.dirichlet import StackedDirichlet
 from bayesnb.families.statistics import Statistics
@@ -41,8 +51,12 @@ class Bernoulli(ConjugateFamily):
 
     Parameters
     ----------
-    alpha : float, optional
+    alpha : float, or by name, optional
         As for `Categorical`.
+    p : Prior, optional
+        The prior of the probability of a one, whose arguments may name the classes or the columns.
+        `Prior("Beta", alpha=..., beta=...)` keeps the posterior exact, and any other needs NUTS.
+        Under it, a constant column gives evidence too.
 
     Examples
     --------
@@ -51,7 +65,9 @@ class Bernoulli(ConjugateFamily):
     array([[0.25, 0.75]])
     """
 
-    alpha: float | None = None
+    alpha: Any = None
+    _: KW_ONLY
+    p: Any = None
 
     dims: ClassVar = {"p": ("label", "binary_feature")}
     axis: ClassVar = "binary_feature"
@@ -59,6 +75,22 @@ class Bernoulli(ConjugateFamily):
 
     def __post_init__(self) -> None:
         require_positive(self, alpha=self.alpha)
+        require_priors(self, p=self.p)
+        if self.p is not None and self.alpha is not None:
+            raise ValueError(f"Bernoulli has both alpha={self.alpha!r} and p={self.p!r}; keep one")
+        if self._has_beta_prior:
+            require_positive(self.p, **self.p.parameters)
+
+    @property
+    def _has_beta_prior(self) -> bool:
+        if not isinstance(self.p, Prior) or self.p.distribution != "Beta":
+            return False
+        arguments = self.p.parameters
+        return arguments.keys() == {"alpha", "beta"} and not any(map(is_prior, arguments.values()))
+
+    @property
+    def conjugate(self) -> bool:
+        return self.p is None or self._has_beta_prior
 
     def statistics(self, cells: Table, y: Labels) -> BinaryCounts:
         ones, missing = map(y.sum, self._ones_and_missing(cells))
@@ -72,12 +104,16 @@ class Bernoulli(ConjugateFamily):
         return np.where(missing.toarray(), np.nan, ones.toarray())
 
     def informative(self, stats: BinaryCounts) -> np.ndarray:
+        if self.p is not None:
+            return np.ones(len(stats.sizes), bool)
         return stats.count.sum(axis=0).reshape(-1, 2).min(axis=1) > 0
 
     def estimate(self, stats: BinaryCounts) -> Parameters:
-        return self._of_one(
-            StackedDirichlet.uniform(self.alpha or 1, stats.sizes).updated(stats.count).mean
-        )
+        if self.alpha is None and not self._has_beta_prior:
+            smoothing = StackedDirichlet.uniform(1, stats.sizes)
+        else:
+            smoothing = self.prior(stats)
+        return self._of_one(smoothing.updated(stats.count).mean)
 
     def log_likelihood(self, params: Parameters, data: np.ndarray) -> np.ndarray:
         x, p = data[..., None], params[self._parameter].T
@@ -89,7 +125,12 @@ class Bernoulli(ConjugateFamily):
         return rng.binomial(1, params[self._parameter][codes]).astype(float)
 
     def prior(self, stats: BinaryCounts) -> StackedDirichlet:
-        return StackedDirichlet.prior(self.alpha, stats.count, stats.sizes)
+        if not self._has_beta_prior:
+            return StackedDirichlet.prior(self.alpha, stats.count, stats.sizes)
+        everywhere = np.ones((len(stats.count), len(stats.sizes)))
+        ones = check_broadcastable(everywhere.shape, "alpha", self.p.parameters["alpha"])
+        zeros = check_broadcastable(everywhere.shape, "beta", self.p.parameters["beta"])
+        return StackedDirichlet(_interleave(zeros * everywhere, ones * everywhere), stats.sizes)
 
     def posterior(self, prior: StackedDirichlet, stats: BinaryCounts) -> StackedDirichlet:
         return prior.updated(stats.count)
@@ -103,7 +144,7 @@ class Bernoulli(ConjugateFamily):
     def with_common_error(
         self, draws: Parameters, prior: Any, stats: BinaryCounts, rng: np.random.Generator
     ) -> Parameters:
-        if self.alpha is not None:
+        if self.alpha is not None or self.p is not None:
             return draws
         both = _interleave(1 - draws[self._parameter], draws[self._parameter])
         return self._of_one(prior.with_common_error(both, stats.count, rng))
@@ -118,14 +159,18 @@ class Bernoulli(ConjugateFamily):
         self, prior: StackedDirichlet, stats: BinaryCounts, data: np.ndarray, y: Labels
     ) -> np.ndarray:
         levels = np.where(np.isnan(data), -1, 2 * np.arange(data.shape[1]) + (data == 1))
-        own, seen = prior.left_out(stats.count, levels, y)
+        own, seen = prior.left_out(stats.count, levels, y, fixed_levels=self.p is not None)
         evidence = self.log_predictive(prior.updated(stats.count), np.where(seen, data, np.nan))
         return with_own_class(evidence, y, own)
 
     def pymc_parameters(self, scope: VariableNamespace, prior: StackedDirichlet) -> dict[str, Any]:
         import pymc as pm
 
-        name, ones, zeros = self._parameter, prior.alpha[1::2], prior.alpha[::2]
+        name = self._parameter
+        if not self.conjugate:
+            return {name: create_variable(self.p, scope[name], scope.dims(name))}
+        ones = prior.alpha[..., 1::2]
+        zeros = prior.alpha[..., ::2]
         return {name: pm.Beta(scope[name], ones, zeros, dims=scope.dims(name))}
 
     def pymc_observe(
@@ -143,8 +188,18 @@ class Bernoulli(ConjugateFamily):
             ones * pt.log(params[self._parameter]) + zeros * pt.log1p(-params[self._parameter])
         ).sum()
 
+    def with_aligned_prior(self, stats: Any, classes: np.ndarray, columns: Sequence[Any]) -> Self:
+        return aligned_fields(self, Axes(classes, columns), "alpha", "p")
+
+    def with_fixed_prior(self) -> Family:
+        return super().with_fixed_prior() if self.p is None else self
+
     def describe_prior(self, prior: StackedDirichlet, term: int) -> str:
-        return f"Beta({prior.alpha[2 * term + 1]:.3g}, {prior.alpha[2 * term]:.3g})"
+        if not self.conjugate:
+            return ""
+        by_class = np.atleast_2d(prior.alpha)[:, 2 * term : 2 * term + 2]
+        described = [f"Beta({ones:.3g}, {zeros:.3g})" for zeros, ones in by_class]
+        return described[0] if len(set(described)) == 1 else ", ".join(described[:6])
 
     def _likelihood_scorer(self, stats: Any, params: Parameters, used: np.ndarray) -> Scorer:
         cells = np.repeat([[0.0], [1.0]], len(used), axis=1)

@@ -1,17 +1,19 @@
 """Columns of unordered levels."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
 
-from bayesnb.families.base import Parameters
+from bayesnb.families.base import Family, Parameters
 from bayesnb.families.description import Description
-from bayesnb.families.priors import require_positive
+from bayesnb.families.labelled import Axes, as_pandas, is_labelled, with_fields
+from bayesnb.families.priors import Dirichlet, aligned_fields, check_broadcastable, require_positive
 from bayesnb.families.scoring import Scorer
+from bayesnb.families.shared.dirichlet import StackedDirichlet
 from bayesnb.families.shared.discrete import Discrete, LevelCounts, count_levels
 from bayesnb.inputs.labels import Labels
 from bayesnb.inputs.levels import Level, factorize, in_order, position_of_each, positions_in
@@ -59,6 +61,14 @@ class CategoryCounts(LevelCounts):
             data[:, position] = np.array([*(where.get(level, -1) for level in found), -1])[codes]
         return data
 
+    def of_levels(self, levels: Sequence[tuple[Level, ...]]) -> np.ndarray:
+        """Return the counts of some of each column's levels, which a prior holds for them."""
+        places = np.concatenate(list(map(positions_in, self.levels, levels, self.starts.tolist())))
+        if (places < 0).any():
+            level = [level for column in levels for level in column][int(places.argmin())]
+            raise ValueError(f"the prior's level_prob lacks the level {level!r}; fit again with it")
+        return self.count[:, places]
+
     def reorder_columns(self, order: np.ndarray) -> Self:
         counts = self.by_column
         return self.of([self.levels[j] for j in order], np.hstack([counts[j] for j in order]))
@@ -70,9 +80,13 @@ class Categorical(Discrete):
 
     Parameters
     ----------
-    alpha : float, optional
+    alpha : float, or by name as in `NormalInverseGamma`, optional
         Pseudo-counts of each level in each class. Left out, the point classifier adds one, and
-        the Bayesian ones shrink to the pooled frequencies as far as marginal likelihood says.
+        the Bayesian ones shrink to the pooled frequencies as far as the data say.
+    level_prob : Dirichlet, optional
+        Pseudo-counts that differ between levels: a mapping over the levels, or a DataFrame of
+        classes by levels. A level is named as it is in the data, for every column that has it,
+        or as `"column=level"`.
 
     Examples
     --------
@@ -84,7 +98,9 @@ class Categorical(Discrete):
            [0.5 , 0.5 ]])
     """
 
-    alpha: float | None = None
+    alpha: Any = None
+    _: KW_ONLY
+    level_prob: Dirichlet | None = None
 
     dims: ClassVar = {"level_prob": ("label", "level")}
     axis: ClassVar = "categorical_feature"
@@ -92,6 +108,37 @@ class Categorical(Discrete):
 
     def __post_init__(self) -> None:
         require_positive(self, alpha=self.alpha)
+        if self.level_prob is None:
+            return
+        if not isinstance(self.level_prob, Dirichlet) or self.alpha is not None:
+            raise ValueError(
+                f"Categorical has level_prob={self.level_prob!r}; give either Dirichlet(counts) "
+                "there, or alpha="
+            )
+
+    @property
+    def _prior_is_learnt(self) -> bool:
+        return self.alpha is None and self.level_prob is None
+
+    def prior(self, stats: Any) -> StackedDirichlet:
+        if self.level_prob is None:
+            return super().prior(stats)
+        alpha = self.level_prob.alpha
+        if isinstance(alpha, CategoryCounts):
+            alpha = alpha.of_levels(stats.levels)
+        alpha = check_broadcastable(stats.count.shape, "level_prob", alpha)
+        return StackedDirichlet(alpha * np.ones(stats.count.shape), stats.sizes)
+
+    def with_aligned_prior(self, stats: Any, classes: np.ndarray, columns: Sequence[Any]) -> Self:
+        if self.level_prob is None or not is_labelled(self.level_prob.alpha):
+            return aligned_fields(self, Axes(classes, columns), "alpha")
+        alpha = _aligned_with_levels(self.level_prob.alpha, classes, columns, stats.levels)
+        # With their levels, they also serve a fit on some of the rows, which may have fewer.
+        pseudo_counts = CategoryCounts.of(stats.levels, alpha)
+        return with_fields(self, level_prob=with_fields(self.level_prob, alpha=pseudo_counts))
+
+    def with_fixed_prior(self) -> Family:
+        return super().with_fixed_prior() if self.level_prob is None else self
 
     def statistics(self, cells: Table, y: Labels) -> CategoryCounts:
         shape = (len(y.classes), cells.width, _SMALL)
@@ -148,6 +195,23 @@ class Categorical(Discrete):
             :-1
         ].T
         return partial(_sum_small_integers, evidence, general)
+
+
+def _aligned_with_levels(
+    given: Any, classes: np.ndarray, columns: Sequence[Any], levels: Sequence[Sequence[Level]]
+) -> np.ndarray:
+    """Line up labelled pseudo-counts with the levels of all columns, laid end to end."""
+    counts = as_pandas(given)
+    spelt = {str(key) for axis in counts.axes for key in axis}
+    names = []
+    for column, own_levels in zip(columns, levels, strict=True):
+        for level in own_levels:
+            in_full = f"{column}={level}"
+            names.append(in_full if in_full in spelt else level)
+    distinct = {str(name): name for name in names}
+    aligned = Axes(classes, list(distinct.values()), "level").align("level_prob", counts)
+    aligned = np.broadcast_to(aligned, (len(classes), len(distinct)))
+    return aligned[:, pd.Index(list(distinct)).get_indexer(list(map(str, names)))]
 
 
 def _notify_of_other_type(name: Any, found: list[Level], known: tuple[Level, ...]) -> None:

@@ -10,8 +10,9 @@ import numpy as np
 
 from bayesnb.families.base import Family, Parameters
 from bayesnb.families.description import Description
+from bayesnb.families.labelled import Axes, with_fields
 from bayesnb.families.namespace import VariableNamespace
-from bayesnb.families.priors import create_variable, is_prior, pymc_distribution
+from bayesnb.families.priors import aligned_prior, create_variable, is_prior, pymc_distribution
 from bayesnb.families.shared import pymc_density
 from bayesnb.families.shared.moments import Moments
 from bayesnb.families.shared.support import blanked
@@ -99,7 +100,8 @@ class Distribution(Family):
         with pm.Model(
             coords={"label": range(len(y.classes)), "feature": range(cells.width)}, model=None
         ) as model:
-            params = self.pymc_parameters(scope, self)
+            aligned = self.with_aligned_prior(None, y.classes, cells.names)
+            params = aligned.pymc_parameters(scope, aligned)
             self.pymc_observe(scope, params, x, y.codes)
         rate = partial(self._rate_starts, cells, x, y)
         return PosteriorMode(moments, pymc_density.posterior_mode(model, [*params.values()], rate))
@@ -163,6 +165,11 @@ class Distribution(Family):
         self, scope: VariableNamespace, params: dict[str, Any], data: np.ndarray, y: Any
     ) -> None:
         scope.observe(pymc_distribution(self.distribution), data, y, **params, **dict(self._fixed))
+
+    def with_aligned_prior(self, stats: Any, classes: np.ndarray, columns: Sequence[Any]) -> Self:
+        axes = Axes(classes, columns)
+        aligned = {name: aligned_prior(value, axes) for name, value in self.parameters.items()}
+        return with_fields(self, parameters=aligned)
 
     def describe_columns(self, stats: PosteriorMode, columns: Sequence[Any]) -> Description:
         return Description(moments=stats.moments, unsupported=partial(self._unsupported, stats))

@@ -31,10 +31,10 @@ class Gamma(DispersionFamily):
 
     Parameters
     ----------
-    mean, kappa : float, or array of shape (columns,), optional
+    mean, kappa : float, array, or by name as in `NormalInverseGamma`, optional
         The prior on `mu` is worth `kappa` rows at `mean`. Left out, `mean` is the column's mean,
         and `kappa` is chosen by marginal likelihood.
-    shape : float, or array of shape (columns,), optional
+    shape : float, array, or by name as in `NormalInverseGamma`, optional
         The median of the log-normal prior on `alpha`; by default, its estimate within classes.
 
     Examples

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, replace
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy.special import gammaln, logsumexp
@@ -10,8 +10,10 @@ from scipy.special import gammaln, logsumexp
 from bayesnb.families.base import Parameters, Variant
 from bayesnb.families.conjugate import ConjugateFamily, with_own_class
 from bayesnb.families.description import Description
+from bayesnb.families.labelled import Axes, with_fields
 from bayesnb.families.namespace import VariableNamespace
 from bayesnb.families.priors import (
+    aligned_fields,
     check_broadcastable,
     require_positive,
     require_priors,
@@ -40,9 +42,10 @@ class NormalInverseGamma(Record):
 
     Parameters
     ----------
-    mean, kappa, alpha, beta : float, or array of shape (columns,) or (classes, columns), optional
-        Left out, `mean` is the column's mean, `beta / alpha` is its variance within classes, and
-        `kappa` and `alpha` are chosen for each column by marginal likelihood.
+    mean, kappa, alpha, beta : float, array, mapping, Series or DataFrame, optional
+        A mapping or Series names the classes or the columns, and a DataFrame names both. An array
+        has the shape (columns,) or (classes, columns). Left out, `mean` is the column's mean,
+        `beta / alpha` is its variance within classes, and `kappa` and `alpha` are learnt.
 
     Examples
     --------
@@ -260,6 +263,13 @@ class Gaussian(ConjugateFamily):
         squares = stats.squares + stats.count * (stats.mean - params["mu"]) ** 2
         sigma = params["sigma"]
         return -(stats.count * pm.math.log(sigma) + squares / (2 * sigma**2)).sum()
+
+    def with_aligned_prior(self, stats: Any, classes: np.ndarray, columns: Sequence[Any]) -> Self:
+        axes = Axes(classes, columns)
+        if self.conjugate_prior is None:
+            return aligned_fields(self, axes, "mu", "sigma")
+        prior = aligned_fields(self.conjugate_prior, axes, "mean", "kappa", "alpha", "beta")
+        return self if prior is self.conjugate_prior else with_fields(self, conjugate_prior=prior)
 
     def with_fixed_prior(self) -> "Gaussian":
         if self.conjugate and self.conjugate_prior is None:

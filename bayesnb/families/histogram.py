@@ -8,7 +8,8 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from bayesnb.families.description import Description
-from bayesnb.families.priors import require_positive
+from bayesnb.families.labelled import Axes
+from bayesnb.families.priors import aligned_fields, require_positive
 from bayesnb.families.shared.discrete import Discrete, LevelCounts, count_levels
 from bayesnb.inputs.labels import Labels
 from bayesnb.inputs.levels import offsets
@@ -49,7 +50,7 @@ class Histogram(Discrete):
         At most this many bins, with about equally many training rows in each.
     edges : sequence of float, or one such sequence for each column, optional
         Cut here instead. A model that is fitted in batches needs them.
-    alpha : float, optional
+    alpha : float, or by name, optional
         As for `Categorical`.
 
     Examples
@@ -62,7 +63,7 @@ class Histogram(Discrete):
 
     bins: int = 10
     edges: Sequence[Any] | None = None
-    alpha: float | None = None
+    alpha: Any = None
 
     dims: ClassVar = {"bin_prob": ("label", "bin")}
     axis: ClassVar = "binned_feature"
@@ -118,6 +119,9 @@ class Histogram(Discrete):
         columns = zip(stats.lowest - step / 2, stats.edges, stats.highest + step / 2, strict=True)
         widths = np.concatenate([np.diff(np.hstack(column)) for column in columns])
         return np.log(step / widths[_find_bins(x, stats.edges)])
+
+    def with_aligned_prior(self, stats: Any, classes: np.ndarray, columns: Sequence[Any]) -> Self:
+        return aligned_fields(self, Axes(classes, columns), "alpha")
 
     def describe_columns(self, stats: BinCounts, columns: Sequence[Any]) -> Description:
         return Description(bounds=(stats.lowest, stats.highest), frequencies=stats)

@@ -189,6 +189,10 @@ class Hurdle(ConjugateFamily):
         of_rest = self.family.pymc_log_likelihood(self._of_rest(params), stats.rest)
         return None if of_rest is None else of_rest + _ZEROS.pymc_log_likelihood(params, stats.zero)
 
+    def with_aligned_prior(self, stats: Any, classes: np.ndarray, columns: Sequence[Any]) -> Self:
+        inner = self.family.with_aligned_prior(stats.rest, classes, columns)
+        return self if inner is self.family else replace(self, family=inner)
+
     def with_fixed_prior(self) -> Self:
         return replace(self, family=self.family.with_fixed_prior())
 

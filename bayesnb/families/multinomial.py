@@ -13,8 +13,9 @@ from scipy.special import gammaln
 from bayesnb.families.base import Parameters, Variant
 from bayesnb.families.conjugate import ConjugateFamily
 from bayesnb.families.description import Description
+from bayesnb.families.labelled import Axes, is_labelled
 from bayesnb.families.namespace import VariableNamespace
-from bayesnb.families.priors import require_positive
+from bayesnb.families.priors import aligned_fields, check_broadcastable, require_positive
 from bayesnb.families.scoring import Scorer
 from bayesnb.families.shared import word_counts
 from bayesnb.families.shared.complement import (
@@ -67,9 +68,9 @@ class Multinomial(ConjugateFamily):
 
     Parameters
     ----------
-    alpha : float, optional
-        Pseudo-counts of each column in each class. Left out, the point classifier adds one,
-        and the Bayesian ones choose by marginal likelihood.
+    alpha : float, or by name as in `NormalInverseGamma`, optional
+        Pseudo-counts of each column or word in each class. Left out, the point classifier adds
+        one, and the Bayesian ones choose by marginal likelihood.
     complement : bool
         Judge each class by the counts of all the others, which suits uneven classes. The point
         classifier then equals scikit-learn's `ComplementNB`, so it starts from equal classes.
@@ -81,7 +82,7 @@ class Multinomial(ConjugateFamily):
     array([[0.8, 0.2]])
     """
 
-    alpha: float | None = None
+    alpha: Any = None
     _: KW_ONLY
     complement: bool = False
 
@@ -93,6 +94,8 @@ class Multinomial(ConjugateFamily):
 
     def __post_init__(self) -> None:
         require_positive(self, alpha=self.alpha)
+        if self.complement and (is_labelled(self.alpha) or np.ndim(self.alpha)):
+            raise ValueError(f"alpha is {self.alpha!r}; with complement=True, give one number")
 
     @property
     def _judges_by_complement(self) -> bool:
@@ -118,10 +121,11 @@ class Multinomial(ConjugateFamily):
         return counts
 
     def estimate(self, stats: WordCounts) -> Parameters:
-        smoothed = stats.count + (self.alpha or 1)
+        alpha = 1 if self.alpha is None else self.alpha
+        smoothed = stats.count + check_broadcastable(stats.count.shape, "alpha", alpha)
         smoothed /= smoothed.sum(axis=1, keepdims=True)
         if self.complement:
-            return {"word_prob": smoothed, "word_score": point_scores(stats.count, self.alpha or 1)}
+            return {"word_prob": smoothed, "word_score": point_scores(stats.count, alpha)}
         return {"word_prob": smoothed}
 
     def log_likelihood(self, params: Parameters, data: sparse.csr_array) -> np.ndarray:
@@ -139,7 +143,10 @@ class Multinomial(ConjugateFamily):
     def prior(self, stats: WordCounts) -> StackedDirichlet:
         # Shrinking to the pooled frequencies would silence the common words, which say the most.
         flat = StackedDirichlet.uniform(1, stats.sizes)
-        alpha = flat.alpha * (self.alpha or flat.best_scale(stats.count, _ALPHAS)[0])
+        if self.alpha is None:
+            alpha = flat.alpha * flat.best_scale(stats.count, _ALPHAS)[0]
+        else:
+            alpha = flat.alpha * check_broadcastable(stats.count.shape, "alpha", self.alpha)
         if not self.complement:
             return StackedDirichlet(alpha, stats.sizes)
         totals = alpha.sum() + stats.count.sum(axis=1) + 1e-300
@@ -182,7 +189,8 @@ class Multinomial(ConjugateFamily):
             ]
         rows, words = data.tocoo().coords
         rest = stats.count[y.codes[rows], words] - y.left_out[rows] * data.data
-        rising = log_rising(prior.alpha[words] + np.maximum(rest, 0), data.data)
+        pseudo_counts = np.broadcast_to(prior.alpha, alpha.shape)[y.codes[rows], words]
+        rising = log_rising(pseudo_counts + np.maximum(rest, 0), data.data)
         evidence = _of_words(alpha, data)
         evidence[own] = np.bincount(rows, rising, data.shape[0])
         return (evidence + _of_total(totals - lost, data))[:, None]
@@ -214,7 +222,14 @@ class Multinomial(ConjugateFamily):
         return (stats.count * pm.math.log(params["word_prob"])).sum()
 
     def describe_prior(self, prior: StackedDirichlet, term: int) -> str:
-        return f"Dirichlet({prior.alpha[0]:.3g}) on {len(prior.alpha):,} words"
+        alpha = "..." if np.ptp(prior.alpha) else f"{prior.alpha.flat[0]:.3g}"
+        return f"Dirichlet({alpha}) on {prior.alpha.shape[-1]:,} words"
+
+    def with_aligned_prior(self, stats: Any, classes: np.ndarray, columns: Sequence[Any]) -> Self:
+        if not is_labelled(self.alpha):
+            return self
+        words = list(self.coords(stats, columns)["word"])
+        return aligned_fields(self, Axes(classes, words, "word"), "alpha")
 
     def _likelihood_scorer(self, stats: Any, params: Parameters, used: np.ndarray) -> Scorer:
         evidence = np.ascontiguousarray(_judged_by(params).T)

@@ -3,16 +3,23 @@
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
 from functools import partial
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
+import pandas as pd
 from scipy.special import gammaln
 
 from bayesnb.families.base import Parameters
 from bayesnb.families.conjugate import ConjugateFamily
 from bayesnb.families.description import Description
+from bayesnb.families.labelled import Axes, as_pandas, is_labelled, with_fields
 from bayesnb.families.namespace import VariableNamespace
-from bayesnb.families.priors import check_broadcastable, empirical_bayes_mean, require_positive
+from bayesnb.families.priors import (
+    aligned_fields,
+    check_broadcastable,
+    empirical_bayes_mean,
+    require_positive,
+)
 from bayesnb.families.scoring import Scorer, sum_terms
 from bayesnb.families.shared.moments import VARIANCE_FLOOR, ratio
 from bayesnb.families.shared.multivariate_normal import (
@@ -37,14 +44,15 @@ class NormalInverseWishart(Record):
 
     Parameters
     ----------
-    mean : float, or array of shape (columns,) or (classes, columns), optional
+    mean : float, array, or by name as in `NormalInverseGamma`, optional
         By default, the pooled mean.
-    kappa : float, optional
+    kappa : float, or mapping or Series over the classes, optional
         By default, the ratio of variance within classes to that between them.
-    nu : float, optional
+    nu : float, or mapping or Series over the classes, optional
         By default, chosen by marginal likelihood.
     psi : float, or array of shape (columns,) or (columns, columns), optional
-        By default, the prior mean of `cov` is diagonal, with the variances within classes.
+        A mapping, Series or DataFrame names the columns. By default, the prior mean of `cov` is
+        diagonal, with the variances within classes.
     """
 
     mean: Any = None
@@ -142,16 +150,20 @@ class MultivariateGaussian(ConjugateFamily):
         width, whole = len(centre), stats.completed(self.shared_covariance)
         if given.mean is not None:
             centre = check_broadcastable(stats.mean.shape, "mean", given.mean)
-        if given.nu is not None and given.nu <= width - 1:
+        if given.nu is not None and np.min(given.nu) <= width - 1:
             raise ValueError(
                 f"the prior has nu={given.nu}; {width} columns need more than {width - 1}"
             )
+        if self.shared_covariance and np.ndim(given.nu):
+            raise ValueError(f"the prior has nu={given.nu}; a shared covariance takes one number")
         separation = ((margins.mean - centre) ** 2 / within)[(margins.count > 0) & margins.varies]
-        kappa = given.kappa or np.clip(len(separation) / (separation.sum() + 1e-9), 1e-8, 100)
+        kappa = given.kappa
+        if kappa is None:
+            kappa = np.clip(len(separation) / (separation.sum() + 1e-9), 1e-8, 100)
 
         def completed(strength: float) -> NormalInverseWishart:
-            nu = given.nu or strength + width + 1
-            psi = np.diag(within) * max(nu - width - 1, _STRENGTHS[0])
+            nu = strength + width + 1 if given.nu is None else given.nu
+            psi = np.diag(within) * max(np.mean(nu) - width - 1, _STRENGTHS[0])
             if given.psi is not None:
                 psi = _given_matrix(given.psi, width)
             return NormalInverseWishart(centre, np.float64(kappa), np.float64(nu), psi)
@@ -235,7 +247,8 @@ class MultivariateGaussian(ConjugateFamily):
         name, width = scope["cov"], len(prior.psi)
         classes = 1 if self.shared_covariance else len(pm.modelcontext(None).coords["label"])
         # Bartlett's decomposition as in `draw`, since NUTS cannot move on a Wishart directly.
-        chi2 = pm.ChiSquared(f"{name}_chi2", prior.nu - np.arange(width), shape=(classes, width))
+        freedom = np.reshape(prior.nu, (-1, 1)) - np.arange(width)
+        chi2 = pm.ChiSquared(f"{name}_chi2", freedom, shape=(classes, width))
         bartlett = pt.sqrt(chi2)[:, :, None] * np.eye(width)
         if width > 1:
             i, j = np.tril_indices(width, -1)
@@ -243,7 +256,10 @@ class MultivariateGaussian(ConjugateFamily):
         inverse = pt.linalg.solve_triangular(bartlett, pt.eye(width), lower=True, b_ndim=2)
         unit, standard = np.linalg.cholesky(prior.psi), inverse.mT @ inverse
         mu = pm.MvNormal(
-            f"{scope['mu']}_z", np.zeros(width), standard / prior.kappa, dims=scope.dims("mu")
+            f"{scope['mu']}_z",
+            np.zeros(width),
+            standard / np.reshape(prior.kappa, (-1, 1, 1)),
+            dims=scope.dims("mu"),
         )
         return {
             "mu": scope.deterministic("mu", prior.mean + mu @ unit.T),
@@ -276,6 +292,19 @@ class MultivariateGaussian(ConjugateFamily):
         trace = ((whiten @ (stats.squares + outer(gap, stats.count))) * whiten).sum()
         half_log_det = pt.log(pt.diagonal(root, axis1=1, axis2=2)).sum(axis=1)
         return -(stats.count * half_log_det).sum() - trace / 2
+
+    def with_aligned_prior(self, stats: Any, classes: np.ndarray, columns: Sequence[Any]) -> Self:
+        given = self.conjugate_prior
+        if given is None or not any(map(is_labelled, vars(given).values())):
+            return self
+        axes = Axes(classes, columns)
+        prior = aligned_fields(given, axes, "mean")
+        for name, value in (("kappa", given.kappa), ("nu", given.nu)):
+            if is_labelled(value):
+                prior = with_fields(prior, **{name: _by_class(name, value, axes)})
+        if is_labelled(given.psi):
+            prior = with_fields(prior, psi=_by_columns(given.psi, axes))
+        return with_fields(self, conjugate_prior=prior)
 
     def describe_columns(self, stats: Scatter, columns: Sequence[Any]) -> Description:
         cells = stats.margins.count.sum(axis=0)
@@ -313,7 +342,7 @@ def left_out_evidence(
     for rows, z, log_det, size in MultivariateDensity(post.mean, post.psi).whitened(data):
         own, removed = (codes[rows], np.arange(len(rows))), np.zeros(z.shape[:2])
         removed[own] = weight[rows]
-        kappa = prior.kappa + np.maximum(count[:, None] - removed, 0)
+        kappa = np.reshape(prior.kappa, (-1, 1)) + np.maximum(count[:, None] - removed, 0)
         stretch = post.kappa[:, None] / kappa
         downdate = z[own] * np.sqrt(weight[rows] * stretch[own])[:, None]
         touched = np.ones_like(removed) if shared else 1.0 * (removed > 0)
@@ -336,3 +365,22 @@ def _given_matrix(psi: Any, width: int) -> np.ndarray:
     if not np.allclose(matrix, matrix.T) or np.linalg.eigvalsh(matrix)[0] <= 0:
         raise ValueError(f"the prior has psi={psi!r}; make it symmetric and positive definite")
     return matrix
+
+
+def _by_class(name: str, value: Any, axes: Axes) -> np.ndarray:
+    """Line up a labelled setting that holds for all the columns together."""
+    values = as_pandas(value)
+    return values.to_numpy(float).ravel()[axes.classes.order(values.index.tolist(), name)]
+
+
+def _by_columns(psi: Any, axes: Axes) -> np.ndarray:
+    """Line up a labelled scale matrix, or its diagonal, with the columns."""
+    values = as_pandas(psi)
+    numbers = values.to_numpy(float)
+    is_unnamed = isinstance(values.index, pd.RangeIndex)
+    if is_unnamed and axes.columns.count_known(values.index) < len(values):
+        return numbers
+    numbers = numbers[axes.columns.order(values.index.tolist(), "psi")]
+    if isinstance(values, pd.DataFrame):
+        return numbers[:, axes.columns.order(values.columns.tolist(), "psi")]
+    return numbers

@@ -8,7 +8,6 @@ from typing import Any, ClassVar
 import numpy as np
 import pandas as pd
 
-from bayesnb.families.base import Parameters
 from bayesnb.families.categorical import Categorical, CategoryCounts
 from bayesnb.families.description import Description
 from bayesnb.families.namespace import VariableNamespace
@@ -122,9 +121,6 @@ class Ordinal(Discrete):
         return data
 
     decode, coords = Categorical.decode, Categorical.coords
-
-    def estimate(self, stats: Any) -> Parameters:
-        return {"level_prob": self.prior(stats).updated(stats.count).mean}
 
     def prior(self, stats: Any) -> Any:
         return OrderedDirichlet.prior(stats.count, stats.sizes)

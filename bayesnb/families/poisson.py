@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy.special import gammaln
@@ -10,8 +10,9 @@ from scipy.special import gammaln
 from bayesnb.families.base import Parameters
 from bayesnb.families.conjugate import ConjugateFamily, with_own_class
 from bayesnb.families.description import Description
+from bayesnb.families.labelled import Axes
 from bayesnb.families.namespace import VariableNamespace
-from bayesnb.families.priors import check_broadcastable, require_positive
+from bayesnb.families.priors import aligned_fields, check_broadcastable, require_positive
 from bayesnb.families.shared.moments import Moments, ratio
 from bayesnb.families.shared.strength import StrengthGrid, common_errors
 from bayesnb.inputs.labels import Labels
@@ -34,7 +35,7 @@ class Poisson(ConjugateFamily):
 
     Parameters
     ----------
-    alpha, beta : float, optional
+    alpha, beta : float, or by name as in `NormalInverseGamma`, optional
         The Gamma prior on a rate: `alpha` prior events in `beta` prior rows. Left out,
         its mean is the column's and its strength is chosen by marginal likelihood. The point
         estimate adds `alpha` events, one by default, to each class's total.
@@ -46,8 +47,8 @@ class Poisson(ConjugateFamily):
     array([0, 1])
     """
 
-    alpha: float | None = None
-    beta: float | None = None
+    alpha: Any = None
+    beta: Any = None
 
     dims: ClassVar = {"rate": ("label", "count_feature")}
     axis: ClassVar = "count_feature"
@@ -140,6 +141,9 @@ class Poisson(ConjugateFamily):
         evidence = self.log_predictive(self.posterior(prior, stats), data)
         with_own_class(evidence, y, _negative_binomial(data, left.alpha, left.beta))
         return evidence * varies[..., None]
+
+    def with_aligned_prior(self, stats: Any, classes: np.ndarray, columns: Sequence[Any]) -> Self:
+        return aligned_fields(self, Axes(classes, columns), "alpha", "beta")
 
     def describe_columns(self, stats: Moments, columns: Sequence[Any]) -> Description:
         return Description(moments=stats)

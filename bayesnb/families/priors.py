@@ -1,6 +1,5 @@
 """Priors that the user writes down, and choosing the rest from the data."""
 
-from collections.abc import Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass
 from typing import Any
@@ -8,18 +7,19 @@ from typing import Any
 import numpy as np
 from scipy.special import softmax
 
+from bayesnb.families.labelled import Axes, is_labelled, numbers_in, with_fields
 from bayesnb.inputs.schema import suggest
 from bayesnb.records import Record
 
 
 @dataclass(frozen=True)
 class Dirichlet(Record):
-    """A prior on the class probabilities; add-`alpha` smoothing in the point classifier.
+    """A prior on the probabilities of classes or levels; add-`alpha` in the point classifier.
 
     Parameters
     ----------
-    alpha : float, sequence or mapping from label
-        Pseudo-counts in each class.
+    alpha : float, sequence, mapping from name, or DataFrame of classes by levels
+        Pseudo-counts of each class as a `class_prior`, or of each level in a `Categorical`.
 
     Examples
     --------
@@ -29,11 +29,11 @@ class Dirichlet(Record):
     array([0.6, 0.4])
     """
 
-    alpha: float | Sequence[float] | Mapping[Any, float] = 1.0
+    alpha: Any = 1.0
 
     def __post_init__(self) -> None:
-        alpha = list(self.alpha.values()) if isinstance(self.alpha, Mapping) else self.alpha
-        require_positive(self, alpha=alpha)
+        if not isinstance(self.alpha, Record):  # a family has lined that up, and checked it
+            require_positive(self, alpha=self.alpha)
 
 
 @dataclass(frozen=True, init=False)
@@ -43,8 +43,9 @@ class Prior(Record):
     Parameters
     ----------
     distribution : str
-    **parameters : float, array or Prior
-        One that is itself a `Prior` is drawn once for each column and shared by the classes.
+    **parameters : float, array, mapping, Series, DataFrame or Prior
+        A mapping or Series names the classes or the columns, and a DataFrame names both. One that
+        is itself a `Prior` is drawn once for each column and shared by the classes.
 
     Examples
     --------
@@ -63,6 +64,30 @@ class Prior(Record):
     def __repr__(self) -> str:
         arguments = "".join(f", {name}={value!r}" for name, value in self.parameters.items())
         return f"Prior({self.distribution!r}{arguments})"
+
+
+def aligned_prior(prior: Any, axes: Axes) -> Any:
+    """Return a `Prior` whose labelled arguments are arrays in the order of the `axes`."""
+    if not isinstance(prior, Prior):
+        return prior
+    arguments = {
+        name: aligned_prior(axes.align(name, value), axes)
+        for name, value in prior.parameters.items()
+    }
+    if all(arguments[name] is value for name, value in prior.parameters.items()):
+        return prior
+    return with_fields(prior, parameters=arguments)
+
+
+def aligned_fields(record: Any, axes: Axes, *names: str) -> Any:
+    """Return a record in which the labelled ones of some fields are arrays."""
+    changes = {}
+    for name in names:
+        value = getattr(record, name)
+        aligned = aligned_prior(axes.align(name, value), axes)
+        if aligned is not value:
+            changes[name] = aligned
+    return with_fields(record, **changes) if changes else record
 
 
 def pymc_distribution(name: str) -> Any:
@@ -89,6 +114,12 @@ def create_variable(prior: Any, name: str, dims: tuple[str, ...]) -> Any:
         key: create_variable(value, f"{name}_{key}", dims[-1:]) if is_prior(value) else value
         for key, value in prior.parameters.items()
     }
+    for key, value in prior.parameters.items():
+        if "label" not in dims and np.ndim(value) > len(dims):
+            raise ValueError(
+                f"{prior!r} has a {key} for each class, but {name!r} is shared by the classes; "
+                "give one value, or one for each column"
+            )
     try:
         return pymc_distribution(prior.distribution)(name, **arguments, dims=dims)
     except TypeError as error:
@@ -110,7 +141,7 @@ def require_priors(owner: Any, **settings: Any) -> None:
 
 def require_positive(owner: Any, **settings: Any) -> None:
     for name, value in settings.items():
-        numbers = np.asarray(1 if value is None else value)
+        numbers = numbers_in(1 if value is None else value)
         if numbers.dtype.kind not in "iuf" or not (np.isfinite(numbers) & (numbers > 0)).all():
             raise ValueError(
                 f"{type(owner).__name__} has {name}={value!r}; make it a number above 0"
@@ -119,6 +150,10 @@ def require_positive(owner: Any, **settings: Any) -> None:
 
 def check_broadcastable(shape: tuple[int, ...], name: str, value: Any) -> np.ndarray:
     """A user's setting as an array, after checking that it broadcasts to `shape`."""
+    if is_labelled(value):
+        raise ValueError(
+            f"the prior has {name}={value!r}, whose names cannot be lined up here; give an array"
+        )
     try:
         array = np.asarray(value, dtype=float)
         np.broadcast_to(np.asarray_chkfinite(array), shape)

@@ -165,7 +165,11 @@ class Text(Multinomial):
         known = data.copy()
         known.data[only_here] = 0
         known.eliminate_zeros()
-        return known, np.bincount(rows, prior.alpha[words] * only_here, data.shape[0])[:, None]
+        lost = [
+            np.bincount(rows, alpha[words] * only_here, data.shape[0])
+            for alpha in np.atleast_2d(prior.alpha)
+        ]
+        return known, np.transpose(lost)
 
 
 @dataclass(frozen=True)

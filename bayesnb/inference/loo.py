@@ -12,14 +12,14 @@ from bayesnb.inputs.labels import Labels, are_counts
 from bayesnb.inputs.table import Table
 from bayesnb.model.blocks import Block, ExactBlock, SampledBlock, batches
 from bayesnb.model.fitted import Model, exact_block
-from bayesnb.model.rows import RowsInMemory, compute_statistics
+from bayesnb.model.recognition import require_training_rows
 from bayesnb.notices import notify
 from bayesnb.records import same
 
 
 def loo_logits(model: Model, table: Table, y: Labels) -> tuple[np.ndarray, np.ndarray]:
     """Each row's log joint density with each class, and its Pareto k (zero where exact)."""
-    _require_training_rows(model, table, y)
+    require_training_rows(model, table, y)
     blocks = [_closed_form(block) for block in model.blocks if block.used.any()]
     _notify_if_optimistic(blocks, len(table))
     logits, pareto_k = model.class_prior.log_loo(model.count, y), np.zeros(len(table))
@@ -64,29 +64,6 @@ def _in_whole_groups(y: Labels, size: int) -> list[np.ndarray]:
     order = np.argsort(unit, kind="stable")
     starts = [unit[order[rows.start]] for rows in batches(len(unit), size)]
     return np.split(order, np.unique(np.searchsorted(unit[order], starts))[1:])
-
-
-def _require_training_rows(model: Model, table: Table, y: Labels) -> None:
-    kept = np.flatnonzero(y.weights)
-    rows = RowsInMemory(table.rows(kept), y.classes[y.codes[kept]], y.weights[kept])
-    totals = compute_statistics(rows, model.specification).reindex_classes(model.classes)
-    pairs = [(totals.count, model.count)]
-    for block, stats in zip(model.blocks, totals.by_block, strict=True):
-        if (moments := block.description.moments) is not None:
-            found = block.family.describe_columns(stats, block.names).moments
-            here, there = (
-                {"sum": m.count * m.mean, "squares": m.squares} for m in (found, moments)
-            )
-        else:
-            here, there = block.family.estimate(stats), block.family.estimate(block.stats)
-        pairs += [(here[name], there[name]) for name in here]
-    for found, fitted in pairs:
-        tolerance = 1e-9 * np.abs(fitted).max(initial=0)
-        if found.shape != fitted.shape or not np.allclose(found, fitted, 1e-5, tolerance):
-            raise ValueError(
-                "these rows are not the ones that the model was fitted on; "
-                "pass the training rows, with their sample_weight"
-            )
 
 
 def _notify_if_optimistic(blocks: list[Block], rows: int) -> None:

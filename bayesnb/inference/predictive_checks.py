@@ -16,6 +16,7 @@ from bayesnb.inputs.table import Table
 from bayesnb.limits import require_room
 from bayesnb.model.blocks import batches, draws_as_classes
 from bayesnb.model.fitted import Model
+from bayesnb.model.streams import Stream, stream_rng
 
 REPLICATES = 200
 
@@ -29,7 +30,7 @@ def check_groups(model: Model, table: Table, y: Labels) -> dict[str, xr.Dataset]
     require_room(len(table) * width, f"checking {len(table):,} rows", "pass a sample of the rows")
 
     groups, coords = posterior_groups(model), coordinates(model, named)
-    rng = np.random.default_rng(model.seed(len(model.blocks), 2))
+    rng = stream_rng(model, Stream.PREDICTIVE_CHECKS)
     class_prob = model.class_prob_draws(draws)
     params = {each.number: model.block_draws(each.number, draws) for each in named}
     prior_class_prob, prior_params = prior_draws(model, REPLICATES, rng)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from bayesnb.families import Parameters
+from bayesnb.families import Family, Parameters
 from bayesnb.inputs.table import Table
 from bayesnb.model.attribution import Attribution, block_shares
 from bayesnb.model.blocks import Block, ExactBlock, PointBlock, thinned
@@ -59,7 +59,8 @@ class Model(Record):
     def point(
         cls, specification: Specification, totals: SufficientStatistics, class_prior: Any
     ) -> "Model":
-        blocks = tuple(map(point_block, specification.groups, totals.by_block))
+        pairs = zip(specification.groups, totals.by_block, strict=True)
+        blocks = tuple(point_block(group, stats, totals.classes) for group, stats in pairs)
         if class_prior is None and blocks and all(b.description.equal_classes for b in blocks):
             class_prior = (totals.count > 0) / np.count_nonzero(totals.count)
         prior = ClassPrior.resolve(class_prior, totals.classes, totals.count, default=0)
@@ -75,7 +76,7 @@ class Model(Record):
     ) -> "Model":
         """Blocks that have no closed form hold a point estimate, until they are sampled."""
         prior = ClassPrior.resolve(class_prior, totals.classes, totals.count, default=1)
-        blocks = tuple(map(exact_block, specification.groups, totals.by_block))
+        blocks = exact_blocks(specification, totals)
         return Model(specification, totals.classes, totals.count, prior, blocks, chains)
 
     @property
@@ -134,7 +135,7 @@ class Model(Record):
             yield DocumentTerm(block, block.encode(table), ones, ones, np.inf)
 
     def seed(self, *stream: int) -> list[int]:
-        """The seed of one of the model's random streams: a block's number, or another."""
+        """Return the seed of a block's draws, by its number, or of a stream in `streams`."""
         return [self.chains.seed, *stream]
 
     def class_prob_draws(self, draws: int) -> np.ndarray:
@@ -184,19 +185,44 @@ def _quantiles_of(logits_by_draw: Callable, levels: list[float], table: Table) -
     return quantiles(logits_by_draw(table), levels)
 
 
-def point_block(group: BlockSpec, stats: Any) -> PointBlock:
-    params = {k: np.ascontiguousarray(v) for k, v in group.family.estimate(stats).items()}
-    return PointBlock(group.family, group.columns, group.names, stats, params)
+def point_block(group: BlockSpec, stats: Any, classes: np.ndarray | None = None) -> PointBlock:
+    """Fit a block by a point estimate. `classes` are as in `exact_block`."""
+    family = _aligned_family(group, stats, classes)
+    params = {k: np.ascontiguousarray(v) for k, v in family.estimate(stats).items()}
+    return PointBlock(family, group.columns, group.names, stats, params)
 
 
-def exact_block(group: BlockSpec, stats: Any) -> Block:
-    family: Any = group.family
-    if not (family.conjugate and np.any(family.informative(stats))):
-        return point_block(group, stats)
+def exact_block(group: BlockSpec, stats: Any, classes: np.ndarray | None = None) -> Block:
+    """Fit a block in closed form, or else by a point estimate.
+
+    A prior that is given by name is lined up with the `classes`. A block that has been fitted
+    before needs none, since its family is lined up already.
+    """
+    if not (group.family.conjugate and np.any(group.family.informative(stats))):
+        return point_block(group, stats, classes)
+    family: Any = _aligned_family(group, stats, classes)
     prior = family.prior(stats)
-    return ExactBlock(
-        family, group.columns, group.names, stats, prior, family.posterior(prior, stats)
-    )
+    posterior = family.posterior(prior, stats)
+    return ExactBlock(family, group.columns, group.names, stats, prior, posterior)
+
+
+def exact_blocks(specification: Specification, totals: SufficientStatistics) -> tuple[Block, ...]:
+    """Fit each block of a specification as `exact_block` does."""
+    return tuple(map(exact_block, aligned_groups(specification, totals), totals.by_block))
+
+
+def aligned_groups(specification: Specification, totals: SufficientStatistics) -> list[BlockSpec]:
+    """Return the specification's groups, with their priors lined up with these classes."""
+    return [
+        replace(group, family=_aligned_family(group, stats, totals.classes))
+        for group, stats in zip(specification.groups, totals.by_block, strict=True)
+    ]
+
+
+def _aligned_family(group: BlockSpec, stats: Any, classes: np.ndarray | None) -> Family:
+    if classes is None:
+        return group.family
+    return group.family.with_aligned_prior(stats, classes, group.names)
 
 
 def softmax(logits: np.ndarray, log: bool = False) -> np.ndarray:

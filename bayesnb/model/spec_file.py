@@ -88,10 +88,14 @@ def _family(entry: dict[str, Any], known: Mapping[str, Any]) -> Any:
 
 
 def _prior(key: str, value: Any) -> Any:
+    """Read a table that names a distribution as a prior. Any other gives values by name."""
     if not isinstance(value, dict):
         return value
     if "distribution" not in value:
-        raise ValueError(f'{key} needs a distribution, as in {{ distribution = "Normal", mu = 0 }}')
+        return value
+    if key == "level_prob" and value["distribution"] == "Dirichlet":
+        _require_known(value, ("distribution", "alpha"), key)
+        return Dirichlet(value.get("alpha", 1.0))
     return Prior(**{name: _prior(name, argument) for name, argument in value.items()})
 
 

@@ -16,7 +16,7 @@ from bayesnb.inputs.labels import Labels
 from bayesnb.inputs.schema import Schema
 from bayesnb.inputs.table import FrameTable, Table, as_table
 from bayesnb.model.blocks import Block, ExactBlock, batches
-from bayesnb.model.fitted import exact_block, softmax
+from bayesnb.model.fitted import exact_block, exact_blocks, softmax
 from bayesnb.model.rows import Rows, RowsInMemory
 from bayesnb.model.specification import BlockSpec, Specification, SufficientStatistics
 from bayesnb.progress import progress
@@ -60,9 +60,7 @@ def with_unlabelled(
     table = specification.align(given)
     known, mixture = len(y.codes), _Mixture(specification, table, y)
     labelled = table.rows(slice(known))
-    alone = list(
-        map(exact_block, specification.groups, specification.statistics(labelled, y).by_block)
-    )
+    alone = list(exact_blocks(specification, specification.statistics(labelled, y)))
     log_prior = np.log(y.count + 1e-300)
     proba = softmax(_logits(alone, [block.encode(table) for block in alone], log_prior))
     for step in range(_STEPS):
@@ -114,7 +112,8 @@ class _Mixture:
     def blocks(self, weights: np.ndarray) -> list[Block]:
         groups = zip(self.specification.groups, self._whole, self.data, strict=True)
         return [
-            exact_block(g, self._statistics(g, stats, data, weights)) for g, stats, data in groups
+            exact_block(g, self._statistics(g, stats, data, weights), self.y.classes)
+            for g, stats, data in groups
         ]
 
     def _statistics(self, group: BlockSpec, whole: Any, data: Any, weights: np.ndarray) -> Any:

@@ -14,6 +14,7 @@ import pandas as pd
 import xarray as xr
 
 from bayesnb.families import Prior
+from bayesnb.inputs.labels import plain_label
 from bayesnb.persistence.registry import BY_CLASS, BY_TAG, Entry
 from bayesnb.records import Record
 
@@ -49,7 +50,12 @@ class Writer:
             case xr.Dataset():
                 variables = {k: (v.dims, v.values) for k, v in value.variables.items()}
                 return {"dataset": self.write(variables, name)}
-            case Mapping() | pd.Series():
+            case pd.DataFrame():
+                parts = [_labels(value.index), _labels(value.columns), value.to_numpy()]
+                return {"frame": self.write(parts, name)}
+            case pd.Series():
+                return {"series": self.write([_labels(value.index), value.to_numpy()], name)}
+            case Mapping():
                 return {"dict": self._items(value, name)}
             case object(create_variable=_, distribution=str(distribution), parameters=dict(given)):
                 if not getattr(value, "transform", None):  # a plain prior of pymc-extras
@@ -136,6 +142,12 @@ class Reader:
                 return range(*bounds)
             case {"dataset": variables}:
                 return xr.Dataset(self.read(variables))
+            case {"frame": parts}:
+                index, columns, values = self.read(parts)
+                return pd.DataFrame(values, index, columns)
+            case {"series": parts}:
+                index, values = self.read(parts)
+                return pd.Series(values, index)
             case {"dict": items}:
                 return dict(self.read(items))
             case dict():
@@ -169,6 +181,13 @@ class Reader:
         if hasattr(record, "__post_init__"):
             record.__post_init__()
         return record
+
+
+def _labels(index: pd.Index) -> range | list[Any]:
+    """Return an index in a form that can be saved, and that keeps a default one apart."""
+    if isinstance(index, pd.RangeIndex):
+        return range(index.start, index.stop, index.step)
+    return list(map(plain_label, index.tolist()))
 
 
 def _outside_entry(kind: type) -> Entry:

@@ -99,6 +99,11 @@ def _from_version_1(manifest: Any) -> None:
 
 def _from_version_2(manifest: Any) -> None:
     for tag, fields in _records(manifest):
+        match tag:
+            case "Bernoulli" | "Missingness":
+                fields["p"] = None
+            case "Categorical":
+                fields["level_prob"] = None
         for part in (terms, training, weights):
             part.from_version_2(tag, fields)
 

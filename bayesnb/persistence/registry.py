@@ -45,8 +45,8 @@ _MODEL = "specification classes count class_prior blocks chains training"
 
 _RECORDS: dict[str, tuple[type, str]] = {
     # What users write.
-    "Bernoulli": (families.Bernoulli, "alpha"),
-    "Categorical": (families.Categorical, "alpha"),
+    "Bernoulli": (families.Bernoulli, "alpha p"),
+    "Categorical": (families.Categorical, "alpha level_prob"),
     "Dirichlet": (families.Dirichlet, "alpha"),
     "Distribution": (families.Distribution, "distribution parameters"),
     "Gamma": (families.Gamma, "mean kappa shape"),
@@ -58,7 +58,7 @@ _RECORDS: dict[str, tuple[type, str]] = {
     "Ordinal": (families.Ordinal, "levels"),
     "Histogram": (families.Histogram, "bins edges alpha"),
     "Ignore": (families.Ignore, ""),
-    "Missingness": (Missingness, "alpha"),
+    "Missingness": (Missingness, "alpha p"),
     "Multinomial": (families.Multinomial, "alpha complement"),
     "MultivariateGaussian": (families.MultivariateGaussian, "conjugate_prior shared_covariance"),
     "NormalInverseGamma": (families.NormalInverseGamma, "mean kappa alpha beta"),

@@ -1,12 +1,12 @@
 """Dirichlet distributions laid end to end, one for each term, for every discrete family."""
 
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from scipy.special import gammaln
 
-from bayesnb.families.priors import empirical_bayes_mean
+from bayesnb.families.priors import check_broadcastable, empirical_bayes_mean
 from bayesnb.families.shared.strength import StrengthGrid, common_errors
 from bayesnb.inputs.labels import Labels
 from bayesnb.inputs.levels import offsets
@@ -24,14 +24,18 @@ class StackedDirichlet(Record):
     sizes: np.ndarray
 
     @classmethod
-    def uniform(cls, alpha: float, sizes: np.ndarray) -> Self:
-        return cls(np.full(sizes.sum(), float(alpha)), sizes)
+    def uniform(cls, alpha: Any, sizes: np.ndarray) -> Self:
+        """Give a term's levels equal concentrations: one number, or one for each class and term."""
+        if np.ndim(alpha) == 0:
+            return cls(np.full(sizes.sum(), float(alpha)), sizes)
+        by_term = np.broadcast_to(alpha, (*np.shape(alpha)[:-1], len(sizes)))
+        return cls(np.repeat(by_term.astype(float), sizes, axis=-1), sizes)
 
     @classmethod
-    def prior(cls, alpha: float | None, count: np.ndarray, sizes: np.ndarray) -> Self:
+    def prior(cls, alpha: Any, count: np.ndarray, sizes: np.ndarray) -> Self:
         """Add-`alpha`, or else centred on the pooled frequencies, by marginal likelihood."""
         if alpha is not None:
-            return cls.uniform(alpha, sizes)
+            return cls.uniform(check_broadcastable((len(count), len(sizes)), "alpha", alpha), sizes)
         pooled = cls(count.sum(axis=0) + 1, sizes)
         # A level seen once is fitted by the centre alone, and would vote for endless shrinkage.
         common, width = pooled.alpha > 2.5, np.maximum(sizes, 1)
@@ -82,14 +86,17 @@ class StackedDirichlet(Record):
         return (self.sums(rising) - log_rising(totals, self.sums(count))).sum(axis=0)
 
     def left_out(
-        self, count: np.ndarray, levels: np.ndarray, y: Labels
+        self, count: np.ndarray, levels: np.ndarray, y: Labels, fixed_levels: bool = False
     ) -> tuple[np.ndarray, np.ndarray]:
         """Each cell's log probability in its own class without its row, and whether it has one.
 
-        It has none if it is missing (-1), or if no other row has its level.
+        It has none if it is missing (-1). Unless the prior has `fixed_levels`, it has none either
+        if no other row has its level.
         """
         alpha, weight = self.alpha + count, y.left_out[:, None]
         seen = np.append(count.sum(axis=0), 0)[levels] > weight * (1 + 1e-12)
+        if fixed_levels:
+            seen = levels >= 0
         own = np.pad(alpha, [(0, 0), (0, 1)])[y.codes[:, None], levels] - weight
         total = self.sums(alpha)[y.codes] - weight
         return np.log(np.divide(own, total, out=np.ones(levels.shape), where=seen)), seen
@@ -103,6 +110,8 @@ class StackedDirichlet(Record):
         self, probabilities: np.ndarray, count: np.ndarray, rng: np.random.Generator
     ) -> np.ndarray:
         """Add the error of this default prior's centre to draws of the `probabilities`."""
+        if self.alpha.ndim > 1:  # each class has a centre of its own
+            return probabilities
         strength = np.repeat(self.sums(self.alpha), self.sizes)
         rows = np.repeat(self.sums(count), self.sizes, axis=-1)
         errors = common_errors(strength, rows, len(probabilities), rng)
@@ -116,7 +125,8 @@ class StackedDirichlet(Record):
         return ((self.alpha - 1) * np.log(probabilities)).sum(axis=(1, 2))
 
     def describe(self, term: int) -> str:
-        return f"Dirichlet of total weight {self.sums(self.alpha)[term]:.3g}"
+        weights = np.unique(self.sums(self.alpha)[..., term])
+        return f"Dirichlet of total weight {' or '.join(f'{each:.3g}' for each in weights[:6])}"
 
 
 def log_rising(start: np.ndarray, steps: np.ndarray) -> np.ndarray:

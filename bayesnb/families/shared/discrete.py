@@ -60,7 +60,7 @@ def count_levels(data: np.ndarray, y: Labels, levels: int) -> np.ndarray:
 class Discrete(ConjugateFamily):
     """A categorical likelihood with a Dirichlet prior. `dims` names one parameter."""
 
-    alpha: float | None
+    alpha: Any
 
     @property
     def _parameter(self) -> str:
@@ -76,7 +76,10 @@ class Discrete(ConjugateFamily):
         return seen.sums(seen.alpha) > 1
 
     def estimate(self, stats: LevelCounts) -> Parameters:
-        smoothing = StackedDirichlet.uniform(self.alpha or 1, stats.sizes)
+        if self._prior_is_learnt:
+            smoothing = StackedDirichlet.uniform(1, stats.sizes)
+        else:
+            smoothing = self.prior(stats)
         return {self._parameter: smoothing.updated(stats.count).mean}
 
     def log_likelihood(self, params: Parameters, data: np.ndarray) -> np.ndarray:

@@ -17,7 +17,8 @@ from scipy.special import log_softmax, logsumexp, softmax
 from bayesnb.families.base import Parameters
 from bayesnb.families.conjugate import ConjugateFamily, with_own_class
 from bayesnb.families.description import Description
-from bayesnb.families.priors import check_broadcastable, require_positive
+from bayesnb.families.labelled import Axes
+from bayesnb.families.priors import aligned_fields, check_broadcastable, require_positive
 from bayesnb.families.shared.moments import Moments
 from bayesnb.families.shared.strength import StrengthGrid, common_errors
 from bayesnb.families.shared.support import Support
@@ -112,7 +113,7 @@ class DispersionFamily(ConjugateFamily):
         moments, given = stats.moments, {}
         for name, value in (("mean", self.mean), ("kappa", self.kappa), ("shape", self.shape)):
             if value is not None:
-                given[name] = check_broadcastable(moments.mean.shape[1:], name, value)
+                given[name] = check_broadcastable(moments.mean.shape, name, value)
         mean = given.get("mean", np.where(moments.pooled.mean > 0, moments.pooled.mean, 1))
         shape, kappa = given.get("shape", self._rough_shape(stats)), _KAPPAS[:, None, None]
         fit = self._log_normaliser(shape, *_updated(mean, kappa, moments))
@@ -207,7 +208,8 @@ class DispersionFamily(ConjugateFamily):
     ) -> np.ndarray:
         post, (rest, varies) = self.posterior(prior, stats), stats.moments.without(data, y)
         x, weight = np.nan_to_num(data, nan=1), y.left_out[:, None] * ~np.isnan(data)
-        left = _updated(prior.mean, prior.kappa, rest)
+        by_class = np.broadcast_arrays(prior.mean, prior.kappa, post.rows)
+        left = _updated(by_class[0][y.codes], by_class[1][y.codes], rest)
         top, bottom = np.full((2, *x.shape), -np.inf)
         for log_alpha, log_weight in zip(post.log_alpha, post.log_weight, strict=True):
             alpha = np.exp(log_alpha)[y.codes]
@@ -216,6 +218,9 @@ class DispersionFamily(ConjugateFamily):
             bottom = np.logaddexp(bottom, without)
         evidence = with_own_class(self.log_predictive(post, data), y, top - bottom)
         return evidence * (varies & ~np.isnan(data))[..., None]
+
+    def with_aligned_prior(self, stats: Any, classes: np.ndarray, columns: Sequence[Any]) -> Self:
+        return aligned_fields(self, Axes(classes, columns), "mean", "kappa", "shape")
 
     def with_fixed_prior(self) -> Self:
         return replace(self, kappa=0.1) if self.kappa is None else self

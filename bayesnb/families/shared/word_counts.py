@@ -51,9 +51,11 @@ def top_words(
     A word's probability is Beta-distributed. Its quantiles shortlist the words, and only those
     are drawn.
     """
-    tables, pooled = [], count.sum(axis=0)
-    for own in count:
-        inside, outside = alpha + own, alpha + pooled - own
+    tables = []
+    pooled = count.sum(axis=0)
+    for own, pseudo_counts in zip(count, np.broadcast_to(alpha, count.shape), strict=True):
+        inside = pseudo_counts + own
+        outside = pseudo_counts + pooled - own
         rough = _log_quantile(inside, bounds[0]) - _log_quantile(outside, bounds[1])
         best = np.argsort(-rough, kind="stable")[: 3 * n]
         here, there = (_log_draws(a[best], a.sum(), rng) for a in (inside, outside))
