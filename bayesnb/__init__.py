@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from bayesnb.classifiers.point import NaiveBayes
     from bayesnb.families import (
         Bernoulli,
+        Calendar,
         Categorical,
         Dirichlet,
         Distribution,
@@ -48,6 +49,7 @@ _moved.install()
 __all__ = [
     "BayesianNaiveBayes",
     "Bernoulli",
+    "Calendar",
     "CalibratedNaiveBayes",
     "Categorical",
     "DiagnosticTest",

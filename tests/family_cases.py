@@ -111,6 +111,14 @@ def ratings(codes, rng):
     return rng.binomial([4, 2, 3], 0.25 + codes[:, None] / 4).astype(float)
 
 
+def dates(codes, rng):
+    shape = (len(codes), 3)
+    weeks = rng.integers(4, size=shape) + 52 * rng.integers(3, size=shape)
+    days = 7 * weeks + rng.binomial(3, 0.3 + codes[:, None] / 5, shape)
+    hours = 24 * days + 8 + rng.binomial([3, 2, 0], 0.2 + codes[:, None] / 4)
+    return (np.datetime64("2021-01-18T00", "us") + hours.astype("timedelta64[h]")).astype(object)
+
+
 def modes(codes, rng):
     side = rng.random((len(codes), 3)) < 0.4
     return rng.normal(side * 30 + codes[:, None] * [2, -1, 0]) * [1, 10, 0.1]
@@ -161,6 +169,7 @@ CASES = {
     ),
     "categorical": Case(bnb.Categorical(), bnb.Categorical(0.7), levels),
     "histogram": Case(bnb.Histogram(edges=EDGES), bnb.Histogram(edges=EDGES, alpha=0.7), numbers),
+    "calendar": Case(bnb.Calendar(), bnb.Calendar(0.7), dates),
     "bernoulli": Case(bnb.Bernoulli(), bnb.Bernoulli(0.7), bits),
     "poisson": Case(bnb.Poisson(), bnb.Poisson(2.0, 0.7), counts),
     "multinomial": Case(bnb.Multinomial(), bnb.Multinomial(0.7), counts),

@@ -2,6 +2,7 @@
 
 from bayesnb.families.base import Family, Parameters, Variant
 from bayesnb.families.bernoulli import Bernoulli
+from bayesnb.families.calendar import Calendar
 from bayesnb.families.categorical import Categorical
 from bayesnb.families.conjugate import ConjugateFamily
 from bayesnb.families.description import Description
@@ -31,6 +32,7 @@ Scope = VariableNamespace
 
 __all__ = [
     "Bernoulli",
+    "Calendar",
     "Categorical",
     "ConjugateFamily",
     "Description",

@@ -106,7 +106,7 @@ def test_a_weight_is_a_number_of_rows(name):
         assert_allclose(model.fit(X, y, weights).predict_proba(X), expected, atol=1e-8)
 
 
-@pytest.mark.parametrize("name", but("text", "multinomial", "complement", "outside"))
+@pytest.mark.parametrize("name", but("text", "multinomial", "complement", "outside", "calendar"))
 def test_a_constant_column_gives_no_evidence(name):
     X, y = CASES[name].data()
     for model in classifiers(name):
@@ -119,7 +119,11 @@ def test_a_constant_column_gives_no_evidence(name):
 @pytest.mark.parametrize("name", but("text"))
 def test_inf_is_named_in_fit_and_in_predict(name):
     X, y = CASES[name].data(gaps=False)
-    bad = X.astype(object).infer_objects() if name != "categorical" else X.astype(object)
+    bad = (
+        X.astype(object).infer_objects()
+        if name not in ("categorical", "calendar")
+        else X.astype(object)
+    )
     bad.loc[12, "b"] = np.inf
     for model in classifiers(name):
         with pytest.raises(ValueError, match="column 'b' has inf in row 12"):
@@ -249,6 +253,7 @@ def test_novelty_is_uniform_on_rows_like_the_training_ones(name):
     X, y = CASES[name].data(rows=600, gaps=name != "text")
     novelty = exact(name, X, y, draws=50).predict_uncertainty(X)["novelty"]
     few_outcomes = name in ("bernoulli", "multinomial", "categorical", "histogram", "ordinal")
+    few_outcomes |= name == "calendar"
     assert (0.15 if few_outcomes else 0.42) < novelty.mean() < 0.58
     assert (novelty > 0.95).mean() < 0.1
 
