@@ -15,7 +15,7 @@ PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["
 REQUIRED = [Requirement(line) for line in PROJECT["dependencies"]]
 OPTIONAL = [
     Requirement(line)
-    for extra in ("dask", "polars")
+    for extra in ("dask", "polars", "readstat")
     for line in PROJECT["optional-dependencies"][extra]
 ]
 

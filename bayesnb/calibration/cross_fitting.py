@@ -11,6 +11,7 @@ from sklearn.base import clone
 from sklearn.model_selection import StratifiedGroupKFold, StratifiedKFold
 from sklearn.pipeline import Pipeline
 from sklearn.utils import _safe_indexing
+from sklearn.utils.metadata_routing import get_routing_for_object
 from sklearn.utils.validation import has_fit_parameter
 
 from bayesnb.classifiers.base import Classifier
@@ -31,12 +32,13 @@ def stratified(codes: np.ndarray, groups: Any, count: int, random_state: Any) ->
     return split(kind(count, shuffle=True, random_state=random_state), codes, codes, groups)
 
 
-def split(splitter: Any, X: Any, y: np.ndarray, groups: Any) -> list[Fold]:
+def split(splitter: Any, X: Any, y: np.ndarray, groups: Any, **metadata: Any) -> list[Fold]:
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "The least populated class")
         warnings.filterwarnings("ignore", "The number of unique classes")
         rows = np.arange(len(y))
-        folds = [(rows[train], rows[test]) for train, test in splitter.split(X, y, groups)]
+        splits = splitter.split(X, y, groups, **metadata)
+        folds = [(rows[train], rows[test]) for train, test in splits]
     return [(train, test) for train, test in folds if len(test)]
 
 
@@ -56,10 +58,13 @@ def take(X: Any, rows: np.ndarray) -> Any:
     return _safe_indexing(X.tocsr() if sparse.issparse(X) else X, rows)
 
 
-def fitted(model: Any, X: Any, y: np.ndarray, rows: Any = slice(None), **by_row: Any) -> Any:
+def fitted(
+    model: Any, X: Any, y: np.ndarray, rows: Any = slice(None), others: Any = None, **by_row: Any
+) -> Any:
     """A clone of `model`, fitted on `X`, which holds these `rows` of `y` and of `by_row`.
 
-    Those are `sample_weight` and `groups`, and the model gets each that its `fit` takes.
+    Those are `sample_weight` and `groups`, and the model gets each that its `fit` takes or,
+    under metadata routing, asks for. It gets the `others` as they are.
     """
     last, prefix = model, ""
     if isinstance(model, Pipeline):
@@ -67,10 +72,13 @@ def fitted(model: Any, X: Any, y: np.ndarray, rows: Any = slice(None), **by_row:
         last, prefix = model[-1], "" if routed else f"{model.steps[-1][0]}__"
     given = {name: values[rows] for name, values in by_row.items() if values is not None}
     keywords = {prefix + name: v for name, v in given.items() if has_fit_parameter(last, name)}
+    if get_config()["enable_metadata_routing"]:
+        requested = get_routing_for_object(model).consumes("fit", given)
+        keywords |= {name: given[name] for name in requested}
     model = clone(model)
     if "sample_weight" in given and f"{prefix}sample_weight" not in keywords and model is not last:
         notify(f"{type(last).__name__} takes no sample_weight, so it was fitted without weights")
-    model.fit(X, y[rows], **keywords)
+    model.fit(X, y[rows], **keywords, **(others or {}))
     return model
 
 

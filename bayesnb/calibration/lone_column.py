@@ -31,7 +31,9 @@ def against_the_rest(codes: NDArray, seen: NDArray, positive: Any) -> Outcomes:
     return Outcomes(np.where(is_event[codes], labels[1], labels[0]), labels)
 
 
-def notify_if_of_the_other_class(proba: NDArray, happened: NDArray, labels: list[Any]) -> None:
+def notify_if_of_the_other_class(
+    proba: NDArray, happened: NDArray, labels: list[Any], way_out: str = "positive={!r}"
+) -> None:
     """Give a notice if `proba`, which was taken to be of the second label, suits the first.
 
     Forecasts that rise with their event are merely miscalibrated, however wrong their level is.
@@ -44,5 +46,5 @@ def notify_if_of_the_other_class(proba: NDArray, happened: NDArray, labels: list
         other, assumed = labels
         notify(
             f"a single column of probabilities was taken to be of {assumed!r}, but it looks like "
-            f"that of {other!r}; if it is, give positive={other!r}"
+            f"that of {other!r}; if it is, give {way_out.format(other)}"
         )

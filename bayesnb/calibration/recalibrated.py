@@ -2,13 +2,15 @@
 
 import warnings
 from numbers import Integral
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
+from sklearn import get_config
 from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin, clone
 from sklearn.model_selection import check_cv
 from sklearn.utils import get_tags, indexable
-from sklearn.utils.validation import _num_samples, check_is_fitted
+from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, process_routing
+from sklearn.utils.validation import _check_method_params, _num_samples, check_is_fitted
 
 from bayesnb.calibration import cross_fitting
 from bayesnb.calibration.forecasts import check_weights
@@ -48,12 +50,17 @@ class Recalibrated(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
     True
     """
 
+    # Its own folds keep the groups that an outer splitter is given.
+    __metadata_request__fit: ClassVar = {"groups": True}
+
     def __init__(self, estimator: Any, recalibrator: Any = None, *, cv: Any = 5) -> None:
         self.estimator = estimator
         self.recalibrator = recalibrator
         self.cv = cv
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+    def fit(
+        self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, **fit_params: Any
+    ) -> Self:
         """Fit the classifier and the recalibrator.
 
         Parameters
@@ -63,6 +70,9 @@ class Recalibrated(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         sample_weight : array-like of shape (rows,), optional
         groups : array-like of shape (rows,), optional
             Rows of one group stay in one fold.
+        **fit_params
+            Passed to the estimator's `fit`. Under metadata routing, the estimator and the splitter
+            get just what they request of these, of `sample_weight` and of `groups`.
 
         Returns
         -------
@@ -71,37 +81,58 @@ class Recalibrated(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         X = X if isinstance(X, Table) else indexable(X)[0]
         rows = len(X) if isinstance(X, Table) else _num_samples(X)
         labels = Labels.of(as_vector(y, rows), None, range(rows))
-        y, groups = labels.classes[labels.codes], as_groups(groups, rows)
+        y = labels.classes[labels.codes]
         weights = None if sample_weight is None else check_weights(sample_weight, rows)
-        by_row = {"sample_weight": weights, "groups": groups}
-        estimator = cross_fitting.fitted(self.estimator, X, y, **by_row)
-        classes, recalibrator = np.asarray(estimator.classes_), None
+        by_row = {
+            "sample_weight": weights,
+            "groups": None if groups is None else np.asarray(groups),
+        }
+        group_codes = as_groups(groups, rows)
+        routed = None
+        if get_config()["enable_metadata_routing"]:
+            given = {name: values for name, values in by_row.items() if values is not None}
+            routed = process_routing(self, "fit", **given, **fit_params)
+
+        def fitted(X_part: Any, part: np.ndarray) -> Any:
+            if routed is not None:
+                requested = _check_method_params(y, routed.estimator.fit, part)
+                return clone(self.estimator).fit(X_part, y[part], **requested)
+            others = _check_method_params(y, fit_params, part)
+            return cross_fitting.fitted(self.estimator, X_part, y, part, others, **by_row)
+
+        tested = np.arange(rows)
+        estimator = fitted(X, tested)
+        classes = np.asarray(estimator.classes_)
         if len(classes) < 2:
             raise ValueError(f"y has only one class, {classes.tolist()[0]!r}; give two or more")
         if estimator is self.estimator:  # it is frozen, so it has seen none of the rows
-            tested, scores = (
-                np.arange(rows),
-                [cross_fitting.log_probabilities(estimator, X, classes)],
-            )
+            scores = [cross_fitting.log_probabilities(estimator, X, classes)]
         else:
-            folds, scores = self._folds(X, labels, groups), []
+            for_splitter = {} if routed is None else routed.splitter.split
+            folds = self._folds(X, labels, group_codes, for_splitter)
             tested = np.concatenate([np.empty(0, int), *(test for _, test in folds)])
+            scores = []
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore", Notice)  # the fit on all rows has given them
                 for train, test in folds:
-                    seen, unseen = cross_fitting.take(X, train), cross_fitting.take(X, test)
-                    inner = cross_fitting.fitted(self.estimator, seen, y, train, **by_row)
+                    inner = fitted(cross_fitting.take(X, train), train)
+                    unseen = cross_fitting.take(X, test)
                     scores.append(cross_fitting.log_probabilities(inner, unseen, classes))
+        recalibrator = None
         if scores:
             recalibrator = Beta() if self.recalibrator is None else clone(self.recalibrator)
             tested_weights = None if weights is None else weights[tested]
             recalibrator.fit(np.vstack(scores), y[tested], tested_weights, labels=classes)
         else:
             notify("there are too few rows to cross-validate, so nothing was recalibrated")
-        self.estimator_, self.recalibrator_, self.classes_ = estimator, recalibrator, classes
+        self.estimator_ = estimator
+        self.recalibrator_ = recalibrator
+        self.classes_ = classes
         return self
 
-    def _folds(self, X: Any, labels: Labels, groups: Any) -> list[cross_fitting.Fold]:
+    def _folds(
+        self, X: Any, labels: Labels, groups: Any, requested: dict[str, Any]
+    ) -> list[cross_fitting.Fold]:
         if isinstance(self.cv, Integral):
             if int(self.cv) < 2:
                 raise ValueError(f"cv is {self.cv}; ask for at least 2 folds")
@@ -112,7 +143,8 @@ class Recalibrated(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
                     f"the {self.cv} folds, so its probabilities are only roughly recalibrated"
                 )
         else:
-            folds = cross_fitting.split(check_cv(self.cv), X, labels.codes, groups)
+            metadata = {"groups": groups, **requested}
+            folds = cross_fitting.split(check_cv(self.cv), X, labels.codes, **metadata)
         return cross_fitting.learnable(folds, labels.codes)
 
     @property
@@ -183,6 +215,19 @@ class Recalibrated(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         float
         """
         return super().score(X, plain_labels(y), sample_weight)
+
+    def get_metadata_routing(self) -> MetadataRouter:
+        """Where `fit` sends its metadata, for scikit-learn's routing.
+
+        Returns
+        -------
+        MetadataRouter
+        """
+        to_estimator = MethodMapping().add(caller="fit", callee="fit")
+        to_splitter = MethodMapping().add(caller="fit", callee="split")
+        router = MetadataRouter(owner=self).add_self_request(self)
+        router.add(estimator=self.estimator, method_mapping=to_estimator)
+        return router.add(splitter=self.cv, method_mapping=to_splitter)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -17,7 +17,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 
-_FILE = "CSV, TSV, xlsx, ARFF, or Parquet (a file or a folder); - for standard input."
+_FILE = "CSV, TSV, xlsx, ARFF, Stata, SPSS, or Parquet (a file or a folder); - for standard input."
 _TARGET = Option(metavar="COL", help="The column of labels: a name, a position from 1, or 'last'.")
 
 File = Annotated[str, Argument(metavar="FILE", help=_FILE)]
@@ -102,6 +102,7 @@ def _program(
         "study",
         "study birds.csv --target species --out birds.html",
         "study visits.xlsx --target outcome --groups patient --json",
+        "study loans.csv --target status --positive default --time granted",
     )
 )
 @with_flags(*FILE_FLAGS, *COLUMN_FLAGS)
@@ -116,7 +117,7 @@ def study(
         list[str] | None,
         Option(
             metavar="NAME",
-            help="Only point, posterior, calibrated, recalibrated or logistic. Repeatable.",
+            help="point, posterior, calibrated, recalibrated, logistic or boosting. Repeatable.",
         ),
     ] = None,
     cv: Annotated[int, Option(min=2, metavar="N", help="The number of folds.")] = 5,
@@ -128,6 +129,12 @@ def study(
     seed: Annotated[int, Option(min=0, metavar="N", help="Seeds the folds and the models.")] = 0,
     informative_missing: InformativeMissing = False,
     families: Families = None,
+    time: Annotated[
+        str | None, Option(metavar="COL", help="Learn from earlier rows, and test on later ones.")
+    ] = None,
+    positive: Annotated[
+        str | None, Option(metavar="LABEL", help="The event of every measure and figure.")
+    ] = None,
     *,
     reading: Reading,
 ) -> None:
@@ -146,9 +153,10 @@ def study(
         reading,
         method,
         cv,
-        {"groups": groups, "by": by, "weights": weights},
+        {"groups": groups, "by": by, "weights": weights, "time": time},
         seed,
         informative_missing,
+        positive,
     )
 
 
@@ -210,6 +218,7 @@ def fit(
         "predict birds.nc new.csv",
         "predict birds.nc new.csv --keep id --out predictions.csv",
         "predict sms.nc inbox.csv --explain 3 --sets 0.9",
+        "predict loans.nc new.csv --positive default --threshold 0.2 --explain 3",
         "predict sms.nc inbox.csv.gz --no-intervals --out scores.parquet",
     )
 )
@@ -241,13 +250,20 @@ def predict(
         int, Option(min=0, max=1000, metavar="N", help="Add each row's N leading columns or words.")
     ] = 0,
     families: Families = None,
+    positive: Annotated[
+        str | None,
+        Option(metavar="LABEL", help="The class that the reasons and --threshold refer to."),
+    ] = None,
+    threshold: Annotated[
+        float | None, Option(metavar="P", help="Predict that class from this probability up.")
+    ] = None,
     *,
     reading: Reading,
 ) -> None:
     """Write each row's predicted class and probabilities, with intervals if the model has them."""
     from bayesnb.cli.predict import Extras, run_predict
 
-    extras = Extras(None if no_intervals else ci_prob, sets, explain)
+    extras = Extras(None if no_intervals else ci_prob, sets, explain, positive, threshold)
     run_predict(model, file, out, keep or [], extras, families, reading)
 
 
@@ -306,7 +322,7 @@ def evaluate(
     ] = None,
     positive: Annotated[
         str | None,
-        Option(metavar="LABEL", help="The class that a lone column is the probability of."),
+        Option(metavar="LABEL", help="The event, and the class that a lone column is of."),
     ] = None,
     groups: Annotated[
         str | None, Option(metavar="COL", help="Rows that agree in this column count as one unit.")

@@ -16,6 +16,7 @@ from bayesnb.cli.flags import Reading
 from bayesnb.cli.output import check_output
 from bayesnb.cli.terminal import holding_notices, printable, progress, say, say_account
 from bayesnb.families import Categorical, Family, Gaussian, Text
+from bayesnb.families.calendar import Calendar
 from bayesnb.inputs.labels import as_classes
 from bayesnb.inputs.schema import suggest
 from bayesnb.model.spec_file import read_spec
@@ -52,6 +53,7 @@ class Training:
     y: pd.Series
     spec: dict[str, Any]
     roles: dict[str, pd.Series]
+    role_columns: dict[str, str]
 
 
 def read_training(
@@ -86,6 +88,10 @@ def read_training(
     if site:
         spec["site"] = role_column("site", str(site), table)
     taken = {name for role, name in named.items() if role != "by" or only_by}
+    # A column of times is a feature only if it is given a family too.
+    with_family = {*match_names(list(kinds), table.names).values(), *_flagged(options, table)}
+    if named.get("time") in with_family:
+        taken.remove(named["time"])
     X = X.drop(columns=list((taken | set(table.aside)) - {spec.get("site")}))
     if X.columns.empty:
         raise ValueError(f"{file} has no column to learn from, other than the target {y.name!r}")
@@ -98,10 +104,14 @@ def read_training(
     others = X.columns.drop(spec.get("site"), errors="ignore")
     flagged = {name: family for name, family in _flagged(options, table).items() if name in others}
     for_all = isinstance(features, Family | str)
+    used = {*named.values(), *(others if isinstance(features, Family) else with_family)}
+    for name, doubt in table.dates.doubts.items():
+        if name in used:
+            raise ValueError(f"{file}: {doubt}")
     if flagged or not for_all:
         given = {tuple(others): features} if for_all else given
         spec["features"] = _combined(given, flagged, X) or None
-    return Training(table, X, y, spec, role_values(table, named))
+    return Training(table, X, y, spec, role_values(table, named), named)
 
 
 def role_values(table: ParsedFile, named: Mapping[str, str]) -> dict[str, pd.Series]:
@@ -148,6 +158,7 @@ def _flagged(options: Options, table: ParsedFile) -> dict[str, Family]:
         (options.numeric, Gaussian()),
         (options.categorical, Categorical()),
         (options.text, Text()),
+        (options.dates, Calendar()),
     ]
     return {
         name: family
@@ -235,7 +246,9 @@ def run_fit(
             notify(
                 f"--method {method} takes rows as independent, so --groups only drops its column"
             )
-        classifier._save(out, note=asdict(ReadSettings.of(data.table, options)))
+        learnt_from = {"weights", *grouped}
+        columns = {role: name for role, name in data.role_columns.items() if role in learnt_from}
+        classifier._save(out, note=asdict(ReadSettings.of(data.table, options, columns)))
         say_account(file, data.table.account())
         if use_unlabelled:
             worth = classifier.class_count_.sum() - np.sum(data.roles.get("weights", len(data.y)))

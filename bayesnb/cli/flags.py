@@ -36,12 +36,16 @@ FILE_FLAGS = [
     _flag(
         "not-missing", list[str], "WORD", "A word, such as NA, that is a real level. Repeatable."
     ),
+    _flag("date-order", str, "ORDER", "DMY or MDY, for dates such as 01/02/2024."),
     _flag("keep-case", bool, "", "Levels that differ in letter case are different."),
 ]
 COLUMN_FLAGS = [
-    _flag("numeric", list[str], "COLS", "Read as numbers; other cells become missing."),
+    _flag(
+        "numeric", list[str], "COLS", "Read as numbers, or dates as days; other cells are missing."
+    ),
     _flag("categorical", list[str], "COLS", "Read as levels, even if they are numbers."),
     _flag("text", list[str], "COLS", "Read as prose, and count its words."),
+    _flag("dates", list[str], "COLS", "Learn from the hour, the weekday and the season."),
     _flag("ignore", list[str], "COLS", "Leave out."),
 ]
 
@@ -57,6 +61,8 @@ def with_flags(*flags: inspect.Parameter) -> Callable[[Callable], Callable]:
                 given["sep"] = {"tab": "\t", "\\t": "\t", "space": " "}.get(
                     given["sep"], given["sep"]
                 )
+            if "date_order" in given:
+                given["date_order"] = given["date_order"].upper()
             if "names" in given:
                 given["names"] = given["names"].split(",")
             command(reading=given, **arguments)

@@ -13,6 +13,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from bayesnb.atomic import replacing
+from bayesnb.cli.terminal import printable
 from bayesnb.spreadsheets import as_csv
 
 
@@ -36,7 +37,7 @@ def check_output(out: Path, *inputs: str | Path | None) -> None:
 def write_table(pieces: Iterable[pd.DataFrame], out: Path | None) -> None:
     """Write to standard output, or atomically to a file in the format that its name says."""
     if out is None:
-        _write_text(pieces, sys.stdout.buffer, ",")
+        _write_text(pieces, sys.stdout.buffer, ",", may_be_shown=True)
         return
     suffix = Path(out.name.lower().removesuffix(".gz")).suffix
     if suffix in (".xlsx", ".xls", ".arff", ".json"):
@@ -50,12 +51,16 @@ def write_table(pieces: Iterable[pd.DataFrame], out: Path | None) -> None:
         if suffix == ".parquet":
             _write_parquet(pieces, stream)
         else:
-            _write_text(pieces, stream, "\t" if suffix == ".tsv" else ",")
+            _write_text(pieces, stream, "\t" if suffix == ".tsv" else ",", may_be_shown=device)
 
 
-def _write_text(pieces: Iterable[pd.DataFrame], stream: IO[bytes], sep: str) -> None:
+def _write_text(
+    pieces: Iterable[pd.DataFrame], stream: IO[bytes], sep: str, may_be_shown: bool
+) -> None:
+    """A pipe may end at a terminal, so control characters are spelt out for all but a file."""
     for number, piece in enumerate(pieces):
-        stream.write(as_csv(piece, sep, header=number == 0).encode())
+        text = as_csv(piece, sep, header=number == 0)
+        stream.write((printable(text) if may_be_shown else text).encode())
 
 
 def _write_parquet(pieces: Iterable[pd.DataFrame], stream: IO[bytes]) -> None:

@@ -8,7 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from bayesnb.calibration.decisions import reaches
 from bayesnb.classifiers.loading import load_with_note
+from bayesnb.cli.classes import find_class, is_plainly_the_event
 from bayesnb.cli.flags import Reading
 from bayesnb.cli.output import check_output, write_table
 from bayesnb.cli.own_families import import_families
@@ -18,17 +20,23 @@ from bayesnb.explanations.reasons import reasons
 from bayesnb.model.fitted import Model
 from bayesnb.model.ranges import training_ranges
 from bayesnb.readers import Column, Options, ReadSettings, read_chunks
+from bayesnb.readers.read_log import listed
 
 _NUMBERS_AT_ONCE = 1_000_000
 _EXPLAINED_AT_ONCE = 2000
 
 
 class Extras(NamedTuple):
-    """What to write beside the probabilities: intervals, prediction sets and reasons."""
+    """What to write beside the probabilities: intervals, prediction sets and reasons.
+
+    The reasons are for the `positive` class, which is predicted from the `threshold` up.
+    """
 
     ci_prob: float | None
     coverage: float | None
     reasons: int
+    positive: Any = None
+    threshold: float | None = None
 
 
 def run_predict(
@@ -43,7 +51,12 @@ def run_predict(
     out = None if str(out) == "-" else out
     if out:
         check_output(out, model_file, file)
-    for flag, p in (("--ci-prob", extras.ci_prob), ("--sets", extras.coverage)):
+    chances = {
+        "--ci-prob": extras.ci_prob,
+        "--sets": extras.coverage,
+        "--threshold": extras.threshold,
+    }
+    for flag, p in chances.items():
         if p is not None and not 0 < p < 1:
             raise ValueError(f"{flag} is {p:g}; give a probability between 0 and 1, such as 0.9")
     classifier, note = load_with_note(model_file, import_families(families))
@@ -51,6 +64,7 @@ def run_predict(
         raise ValueError(
             f"--sets needs a calibrated model; fit {model_file} again without --method"
         )
+    extras = extras._replace(positive=_event(extras, classifier.classes_.tolist()))
     columns, recipe = how_to_read(classifier._model, note)
     names = classifier._model.specification.schema.names
     columns |= {names[at]: Column("text") for at in training_ranges(classifier._model).empty}
@@ -81,6 +95,18 @@ def run_predict(
         say(f"Wrote the predictions to {out}")
 
 
+def _event(extras: Extras, classes: list[Any]) -> Any:
+    """The class that `--positive` names, or else the one that a `--threshold` must mean."""
+    if extras.positive is not None:
+        return find_class(extras.positive, classes, "--positive")
+    if extras.threshold is None:
+        return None
+    if len(classes) != 2 or not is_plainly_the_event(classes[1]):
+        known = listed([repr(label) for label in classes])
+        raise ValueError(f"--threshold needs --positive, to say which class it is for: {known}")
+    return classes[1]
+
+
 def how_to_read(model: Model, note: Any) -> tuple[dict[Any, Column], ReadSettings]:
     """Each column that the model uses, in training order, and the settings of its training file."""
     names, columns = model.specification.schema.names, {}
@@ -98,24 +124,36 @@ def how_to_read(model: Model, note: Any) -> tuple[dict[Any, Column], ReadSetting
 
 
 def _predictions(classifier: Any, X: pd.DataFrame, extras: Extras) -> pd.DataFrame:
-    ci_prob, coverage, count = extras
-    labels, proba = classifier.classes_, classifier.predict_proba(X)
-    names, numbers = [f"p_{label}" for label in labels], proba
-    if ci_prob is not None and hasattr(classifier, "predict_interval"):
+    labels = classifier.classes_
+    event = None if extras.positive is None else labels.tolist().index(extras.positive)
+    proba = classifier.predict_proba(X)
+    names = [f"p_{label}" for label in labels]
+    numbers = proba
+    if extras.ci_prob is not None and hasattr(classifier, "predict_interval"):
         names += [f"{bound}_{label}" for label in labels for bound in ("lower", "upper")]
-        numbers = np.c_[proba, classifier.predict_interval(X, ci_prob).values.reshape(len(X), -1)]
+        bounds = classifier.predict_interval(X, extras.ci_prob).values
+        numbers = np.c_[proba, bounds.reshape(len(X), -1)]
     frame = pd.DataFrame(numbers, X.index, names)
-    frame.insert(0, "prediction", labels[proba.argmax(axis=1)])
-    if coverage:
-        sets = classifier.predict_set(X, coverage)
+    frame.insert(0, "prediction", labels[_decisions(proba, event, extras.threshold)])
+    if extras.coverage:
+        sets = classifier.predict_set(X, extras.coverage)
         frame["set"] = ["|".join(map(str, labels[chosen])) for chosen in sets]
-    if count:
+    if extras.reasons:
         table = classifier._table(X)
-        found, log_odds = reasons(classifier._model, table, count)
-        for n in range(count):
-            frame[f"reason_{n + 1}"] = pd.array(found[:, n], dtype="str")
+        parts, log_odds = reasons(classifier._model, table, extras.reasons, event)
+        for n in range(extras.reasons):
+            frame[f"reason_{n + 1}"] = pd.array(parts[:, n], dtype="str")
             frame[f"evidence_{n + 1}"] = log_odds[:, n]
     return frame
+
+
+def _decisions(proba: np.ndarray, event: int | None, threshold: float | None) -> np.ndarray:
+    """Each row's most probable class, unless a `threshold` rules the `event` in or out."""
+    if event is None or threshold is None:
+        return proba.argmax(axis=1)
+    merit = proba.copy()
+    merit[:, event] = np.where(reaches(proba[:, event], threshold), np.inf, -np.inf)
+    return merit.argmax(axis=1)
 
 
 def _beside(kept: pd.DataFrame, predictions: pd.DataFrame) -> pd.DataFrame:

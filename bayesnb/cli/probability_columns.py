@@ -14,6 +14,8 @@ from bayesnb.calibration.column_names import (
     labels_of_columns,
     stem,
 )
+from bayesnb.calibration.lone_column import notify_if_of_the_other_class
+from bayesnb.cli.classes import find_class, is_plainly_the_event
 from bayesnb.cli.fit import naming_target
 from bayesnb.inputs.labels import as_classes
 from bayesnb.notices import notify
@@ -31,6 +33,7 @@ class ProbabilityColumns(NamedTuple):
     y: np.ndarray
     proba: dict[str, np.ndarray]  # each of shape (rows, classes)
     labels: list[Any]
+    positive: Any
     account: list[str]
 
 
@@ -51,12 +54,22 @@ def find_forecasts(
         frame = frame.select_dtypes("number").dropna(axis=1, how="all")
         frame = frame[[name for name in frame if not name.startswith(_BOUNDS)]]
     named = by_prefix(frame, labels)
-    models = {} if positive else _complete_sets(frame, named, labels)
+    models = _complete_sets(frame, named, labels)
+    event = None
     if not models:
         if not wanted:
             # Whole numbers are ids and decisions. A stray 1.2 should be refused, not passed over.
             frame = frame.loc[:, (frame % 1 > 0).any() & (frame.abs().gt(1).mean() < 0.2)]
-        models = _unnamed(frame, labels, positive)
+        if positive:
+            event = find_class(positive, labels, "--positive")
+        is_one_model = frame.shape[1] == len(labels) and _sums_to_one(frame)
+        if positive and len(labels) > 2 and not is_one_model:
+            # Each column is the probability of the event, against all other classes.
+            labels = [f"not {event}", str(event)]
+            y = (y == event).map({False: labels[0], True: labels[1]})
+            event = labels[1]
+        models = _unnamed(frame, y, labels, event)
+        event = _class_in_names(frame, models, labels)
     every = list(next(iter(models.values())))
     if every != labels:  # a class that no row has is known only by the name of its column
         y = y.astype(str)
@@ -65,9 +78,18 @@ def find_forecasts(
         f"{name}: " + listed([f"P({k}) from {c!r}" for k, c in columns.items() if c is not None])
         for name, columns in models.items()
     ]
-    return ProbabilityColumns(
-        y.to_numpy(), proba, every if every == labels else list(map(str, every)), account
-    )
+    if every != labels:
+        labels = list(map(str, every))
+    if positive:
+        event = find_class(positive, labels, "--positive")
+    return ProbabilityColumns(y.to_numpy(), proba, labels, event, account)
+
+
+def _class_in_names(frame: pd.DataFrame, models: dict[str, Any], labels: list[Any]) -> Any:
+    """The class that the lone columns are named after, if there is just one."""
+    lone = [name for name in frame if name in models]
+    named = {label_of_lone_column(name, labels) for name in lone} - {None}
+    return named.pop() if len(named) == 1 else None
 
 
 def _sums_to_one(frame: pd.DataFrame) -> bool:
@@ -95,13 +117,14 @@ def _complete_sets(
 
 
 def _unnamed(
-    frame: pd.DataFrame, labels: list[Any], positive: str | None
+    frame: pd.DataFrame, y: pd.Series, labels: list[Any], event: Any
 ) -> dict[str, dict[Any, Any]]:
     if len(labels) == 1:
         raise ValueError(f"the target has only one class, {labels[0]!r}; give rows of at least two")
     if frame.columns.empty:
         raise ValueError("no column holds probabilities from 0 to 1; name the columns with --proba")
-    if not positive and frame.shape[1] == len(labels) and _sums_to_one(frame):
+    may_be_one_model = event is None or len(labels) > 2
+    if may_be_one_model and frame.shape[1] == len(labels) and _sums_to_one(frame):
         if order := labels_of_columns(list(frame), labels):
             return {"model": {label: frame.columns[order.index(label)] for label in labels}}
         notify("the columns were taken in the order of the sorted labels; --proba gives another")
@@ -110,21 +133,27 @@ def _unnamed(
         names = listed([f"'p_{label}'" for label in labels])
         raise ValueError(
             f"{len(labels)} classes need a column of probabilities each; call them {names}, or "
-            "list them in that order with --proba"
+            "list them in that order with --proba, or give --positive a lone column's class"
         )
-    own = {name: label_of_lone_column(name, labels) for name in frame}
-    own = {name: label for name, label in own.items() if label is not None}
-    keys = list(map(label_key, labels))
-    if positive:
-        if label_key(positive) not in keys:
-            raise ValueError(f"--positive: there is no class {positive!r}, only {labels}")
-        own = dict.fromkeys(frame, labels[keys.index(label_key(positive))])
-    elif len(own) < frame.shape[1] and keys[1] not in ("1", "true", "yes"):
-        notify(f"the probabilities were taken to be of {labels[1]!r}; --positive names the other")
-    return {
-        name: {label: name if label == own.get(name, labels[1]) else None for label in labels}
-        for name in frame
-    }
+    models = {}
+    for name in frame:
+        of_column = label_of_lone_column(name, labels)
+        if of_column is None and event is not None:
+            of_column = event
+        elif of_column is None:
+            of_column = labels[1]
+            if not is_plainly_the_event(of_column):
+                guess = f"the probabilities were taken to be of {of_column!r}"
+                notify(f"{guess}; --positive names the other")
+            else:
+                _notify_if_reversed(frame[name], y == of_column, labels)
+        models[name] = {label: name if label == of_column else None for label in labels}
+    return models
+
+
+def _notify_if_reversed(column: pd.Series, happened: pd.Series, labels: list[Any]) -> None:
+    proba = pd.to_numeric(column, errors="coerce").to_numpy(float)
+    notify_if_of_the_other_class(proba, happened.to_numpy(), labels, "--positive {}")
 
 
 def _matrix(frame: pd.DataFrame, columns: dict[Any, str | None]) -> np.ndarray:

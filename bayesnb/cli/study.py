@@ -14,6 +14,7 @@ from rich.table import Table
 from rich.text import Text
 from sklearn.datasets import load_breast_cancer
 
+from bayesnb.cli.classes import find_class
 from bayesnb.cli.fit import SpecFile, naming_target, read_training, role_column, role_values
 from bayesnb.cli.flags import Reading
 from bayesnb.cli.output import check_output
@@ -43,6 +44,7 @@ def run_study(
     roles: dict[str, str | None],
     seed: int,
     informative_missing: bool,
+    positive: str | None,
 ) -> None:
     out = _report_path(out, as_json, "study", file, spec_file.path)
     by_row = {}
@@ -66,8 +68,11 @@ def run_study(
             by_row = _keywords(data.roles)
             say_account(file, data.table.account())
     spec |= {"missing": "informative"} if informative_missing else {}
+    event = None if positive is None else find_class(positive, y.unique().tolist(), "--positive")
     with naming_target(y), redirect_stdout(sys.stderr):
-        result = study(X, y, models=methods, cv=cv, random_state=seed, spec=spec, **by_row)
+        result = study(
+            X, y, models=methods, cv=cv, random_state=seed, spec=spec, positive=event, **by_row
+        )
     _present(result, title, out, as_json)
 
 
@@ -88,7 +93,9 @@ def run_evaluate(
         named = {role: role_column(role, name, table) for role, name in roles.items() if name}
         found = find_forecasts(table, proba, positive, list(named.values()))
         by_row = _keywords(role_values(table, named))
-        result = evaluate(found.y, found.proba, labels=found.labels, **by_row)
+        result = evaluate(
+            found.y, found.proba, labels=found.labels, positive=found.positive, **by_row
+        )
         say_account(file, [*table.account(), *found.account])
     _present(result, _title(file), out, as_json)
 
@@ -126,6 +133,8 @@ def _print_findings(result: Study) -> None:
     width = min(shutil.get_terminal_size().columns, 100)
     for sentence in result.verdict:
         print("\n" + textwrap.fill(printable(sentence), width))
+    if (event := result._analysis.event) is not None:
+        print("\n" + printable(f"The event is {event!r}."))
     table = Table("model", box=box.SIMPLE_HEAD)
     for heading in _HEADINGS.values():
         table.add_column(heading, justify="right")

@@ -16,7 +16,10 @@ from bayesnb.progress import showing_progress
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 _IN_FLAGS = {
     "give it a family in features=": "give it to --numeric, --categorical or --text",
+    "give it Calendar() in features=": "give it to --dates",
     "take it out of X and pass it as groups=": "give it to --groups",
+    "spec={'missing': 'informative'}": "--informative-missing",
+    "give positive= to": "give --positive to",
     "sample_weight": "--weights",
 }
 

@@ -1,9 +1,11 @@
 """The `update` command."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 
 import pandas as pd
+from filelock import FileLock, Timeout
 
 from bayesnb.classifiers.loading import load_with_note
 from bayesnb.cli.fit import check_role, naming_target, with_row_weights
@@ -26,12 +28,44 @@ def run_update(
     reading: Reading,
 ) -> None:
     check_output(out, file)
+    with _one_at_a_time(out):
+        _update(model_file, file, target, out, roles, families, reading)
+
+
+@contextmanager
+def _one_at_a_time(out: Path) -> Iterator[None]:
+    """Wait for any other update of this file, so that this one starts from what that one saves."""
+    target = out.resolve()
+    lock = FileLock(target.with_name(f".{target.name[-100:]}.lock"))
+    try:
+        lock.acquire(blocking=False)
+    except Timeout:
+        say(f"Waiting for another update of {out} to end")
+        lock.acquire()
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def _update(
+    model_file: Path,
+    file: str,
+    target: str,
+    out: Path,
+    roles: Mapping[str, str | None],
+    families: list[str] | None,
+    reading: Reading,
+) -> None:
     classifier, note = load_with_note(model_file, import_families(families))
     if not hasattr(classifier, "partial_fit"):
         raise ValueError(f"{model_file} was sampled by NUTS; fit it again on all of the rows")
     if roles["groups"] and not hasattr(classifier, "weights_"):
         raise ValueError("--groups needs a calibrated model; this one takes rows as independent")
     columns, recipe = how_to_read(classifier._model, note)
+    # The columns that had these roles in training have them here, unless a flag names others.
+    usual = {role: name for role, name in (recipe.roles or {}).items() if not roles[role]}
+    roles = {**roles, **usual}
     kinds = {"groups": Column("category"), "weights": Column("number")}
     wanted = {f"--{role}": (name, kinds[role]) for role, name in roles.items() if name}
     wanted["--target"] = target, Column("category", classifier.classes_.tolist())
@@ -40,10 +74,23 @@ def run_update(
         with progress("Reading"):
             features = {str(name): column for name, column in columns.items()}
             chunks = read_chunks(
-                file, features, recipe, Options(**reading), (), account.extend, wanted
+                file,
+                features,
+                recipe,
+                Options(**reading),
+                (),
+                account.extend,
+                wanted,
+                [f"--{role}" for role in usual],
             )
-            frame = labelled_rows(pd.concat([values for values, _ in chunks]), "--target", False)
-        given = {role: frame.pop(f"--{role}").rename(name) for role, name in roles.items() if name}
+            frame = pd.concat([values for values, _ in chunks])
+            labels = frame["--target"].to_frame(target)
+            frame = frame.loc[labelled_rows(labels, target, quiet=False).index]
+        given = {
+            role: frame.pop(f"--{role}").rename(name)
+            for role, name in roles.items()
+            if f"--{role}" in frame
+        }
         for role, column in given.items():
             check_role(role, column)
         if "{weight}" in frame:

@@ -27,7 +27,8 @@ def evidence(
 ) -> Axes:
     """Draw what each term adds to one row's log-odds of one class against another.
 
-    For the same in your own columns and words, see `explanation`.
+    Prefer `explanation`, which shows the same evidence by column and word, as steps from the
+    prior. The two differ only where a model has terms that span several columns.
 
     Parameters
     ----------

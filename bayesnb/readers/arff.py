@@ -9,9 +9,12 @@ from bayesnb.readers.header import Row
 _TOKEN = re.compile(r"""%.*|'(?:\\.|[^\\'])*'|"(?:\\.|[^\\"])*"|[{}'"]|[^\s,{}%'"]+""")
 _ESCAPES = {"n": "\n", "r": "\r", "t": "\t"}
 _TYPES = dict.fromkeys(["numeric", "real", "integer"], Column("number"))
+_TYPES["string"] = Column("words")
 
 
 def _value(token: str) -> str:
+    if token == "?":  # in quotes, it may be a level
+        return ""
     if token[0] in "'\"":
         token = re.sub(r"\\(.)", lambda found: _ESCAPES.get(found[1], found[1]), token[1:-1])
     return token.strip()
@@ -27,7 +30,7 @@ def tokenised(lines: Iterable[str]) -> Iterator[Row]:
 
 
 def read_attributes(rows: Iterator[Row]) -> tuple[list[str], dict[int, Column]]:
-    """Read as far as `@data`. The kind of a string or a date is left to be inferred."""
+    """Read as far as `@data`. The kind of a date is left to be inferred."""
     names, declared = list[str](), dict[int, Column]()
     for line, (word, *rest) in rows:
         if word.lower() == "@data":
@@ -37,18 +40,25 @@ def read_attributes(rows: Iterator[Row]) -> tuple[list[str], dict[int, Column]]:
             declared[len(names)] = Column("category", list(map(_value, rest[2 : rest.index("}")])))
         elif kind in _TYPES:
             declared[len(names)] = _TYPES[kind]
-        elif word.lower() != "@relation" and kind not in ("string", "date"):
+        elif word.lower() != "@relation" and kind != "date":
             raise ValueError(f"line {line} is no numeric, nominal, string or date @attribute")
         names += [_value(rest[0])] if word.lower() == "@attribute" else []
     raise ValueError("it is ARFF that is cut short before @data")
+
+
+def _zero(column: Column | None) -> str:
+    """The value of a cell that a sparse row leaves out."""
+    if column is None or column.kind == "words":
+        return ""
+    return column.levels[0] if column.levels else "0"
 
 
 def read_instances(
     rows: Iterator[Row], names: list[str], declared: dict[int, Column], weights: dict[int, str]
 ) -> Iterator[Row]:
     """Yield dense rows, and enter each weight under its line."""
-    levels = {i: {*c.levels, "?"} for i, c in declared.items() if c.levels}
-    zeros = [(declared[i].levels or "0")[0] if i in declared else "" for i in range(len(names))]
+    levels = {i: {*c.levels, "?", ""} for i, c in declared.items() if c.levels}
+    zeros = [_zero(declared.get(i)) for i in range(len(names))]
     for line, tokens in rows:
         if len(tokens) > 3 and (tokens[-3], tokens[-1]) == ("{", "}"):
             weights[line], tokens = tokens[-2], tokens[:-3]

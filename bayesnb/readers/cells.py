@@ -1,6 +1,6 @@
 """A column as it was written, and how to read it."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,15 +19,29 @@ class Column(NamedTuple):
 
 
 class Raw(NamedTuple):
-    """The cells of one column, and the line of each."""
+    """The cells of one column, the line of each, and what the format says its codes stand for."""
 
     name: str
     cells: pa.Array
     lines: np.ndarray
+    value_labels: Mapping[Any, str] | None = None
 
     @property
     def text(self) -> pa.Array:
         return pc.replace_substring(self.cells.cast(pa.large_string()).fill_null(""), POINT, ".")
+
+    def labelled(self) -> "Raw":
+        """The same column, with each code that has a label spelt as that label."""
+        if not self.value_labels:
+            return self
+        pairs = zip(self.cells.to_pylist(), self.text.to_pylist(), strict=True)
+        cells = [self.value_labels.get(code, text).strip() for code, text in pairs]
+        return Raw(self.name, pa.array(cells, pa.large_string()), self.lines)
+
+    def blanked(self, where: np.ndarray) -> "Raw":
+        """The same column, with the cells of some rows empty."""
+        empty = "" if pa.types.is_large_string(self.cells.type) else None
+        return self._replace(cells=pc.if_else(where, pa.scalar(empty, self.cells.type), self.cells))
 
     def distinct(self) -> tuple[list[str], np.ndarray]:
         """Give the distinct cells, and each row's position among them."""

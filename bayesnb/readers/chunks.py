@@ -14,13 +14,15 @@ import pyarrow.compute as pc
 from bayesnb.notices import notify
 from bayesnb.readers.cells import Column, Raw
 from bayesnb.readers.convert import Converter
-from bayesnb.readers.formats import Chunk, RawTable, open_cells
+from bayesnb.readers.formats import open_cells
 from bayesnb.readers.header import HeaderHints
 from bayesnb.readers.normalise import find_column, find_columns, match_names
 from bayesnb.readers.numbers import POINT, find_decimal
 from bayesnb.readers.options import Options
 from bayesnb.readers.quantities import Quantities
+from bayesnb.readers.raw_table import Chunk, RawTable
 from bayesnb.readers.read_log import ReadLog, counted, listed
+from bayesnb.readers.times import Dates
 from bayesnb.readers.whole_file import ParsedFile, column_names, describe, naming, row_weights
 
 
@@ -36,12 +38,25 @@ class ReadSettings:
     not_missing: Sequence[str] = ()
     keep_case: bool = False
     units: Mapping[str, str] | None = None
+    date_orders: Mapping[str, str] | None = None
+    roles: Mapping[str, str] | None = None  # the columns of --groups and --weights
 
     @classmethod
-    def of(cls, table: ParsedFile, options: Options) -> "ReadSettings":
-        found = table.numbers
-        spelling = list(options.missing), list(options.not_missing), options.keep_case
-        return cls(table.names, table.target, table.headed, found.decimal, *spelling, found.units)
+    def of(
+        cls, table: ParsedFile, options: Options, roles: Mapping[str, str] | None = None
+    ) -> "ReadSettings":
+        return cls(
+            names=table.names,
+            target=table.target,
+            headed=table.headed,
+            decimal=table.numbers.decimal,
+            missing=list(options.missing),
+            not_missing=list(options.not_missing),
+            keep_case=options.keep_case,
+            units=table.numbers.units,
+            date_orders=table.dates.orders,
+            roles=roles,
+        )
 
     def extend(self, options: Options) -> Options:
         """Add the words and spelling rules of the training file to `options`."""
@@ -59,11 +74,12 @@ def read_chunks(
     keep: Sequence[str] = (),
     account: Callable[[list[str]], None] | None = None,
     roles: Mapping[str, tuple[str, Column]] | None = None,
+    optional: Sequence[str] = (),
 ) -> Iterator[tuple[pd.DataFrame, pd.DataFrame]]:
     """Yield the values of a model's `columns`, and the cells to `keep` as they were written.
 
     `account` gets a few lines on the reading at the end. For rows to learn from, `roles` has the
-    column that each flag such as `--target` names.
+    column that each flag such as `--target` names, and the file may lack those of `optional` flags.
     """
     options, log = recipe.extend(options or Options()), ReadLog()
     lone = next(iter(columns.values())).kind if len(columns) == 1 and not roles else None
@@ -84,28 +100,42 @@ def read_chunks(
             )
         position = {name: i for i, name in enumerate(names)}
         kept = find_columns(keep, names, "--keep")
+        features = set(columns)
         for flag, (wanted, column) in (roles or {}).items():
+            if flag in optional and not match_names([wanted], names):
+                continue
             if (name := find_column(wanted, names, flag)) in found.values():
                 raise ValueError(f"{flag}: the model predicts from {name!r}; choose another column")
             found[flag], columns = name, {**columns, flag: column}
         numbers = Quantities(log, cells.sep, options.decimal, bool(options.decimal), recipe.decimal)
         numbers.units.update(recipe.units or {})
-        convert = Converter(options, numbers, bool(roles)).convert
+        dates = Dates(log, options.date_order, recipe.date_orders or {})
+        convert = Converter(options, numbers, dates, bool(roles)).convert
         rows, missing_counts = 0, Counter[str]()
         for lines, written in chain([first], cells.chunks):
-            raws = [Raw(name, written[position[found[name]]], lines) for name in columns]
-            numbers.decimal = numbers.decimal or find_decimal([raw.cells for raw in raws])
-            values = pd.DataFrame({r.name: convert(r, columns[r.name]) for r in raws}, lines)
+            in_file = {
+                name: Raw(name, written[i], lines, cells.value_labels.get(i))
+                for name, i in position.items()
+            }
+            raws = {name: in_file[found[name]] for name in columns}
+            raws |= {
+                name: raw._replace(name=name) for name, raw in raws.items() if name in features
+            }
+            numbers.decimal = numbers.decimal or find_decimal([raw.cells for raw in raws.values()])
+            values = pd.DataFrame({n: convert(raw, columns[n]) for n, raw in raws.items()}, lines)
             rows += len(values)
             missing_counts.update(values.isna().sum().to_dict())
             if roles and (weights := row_weights(cells, lines)) is not None:
                 values["{weight}"] = weights
             cells.weights.clear()
-            carried = {name: _as_written(written[position[name]]) for name in kept}
+            carried = {name: _as_written(in_file[name].labelled().cells) for name in kept}
             yield values, pd.DataFrame(carried, lines)
     log.report()
     if account:
-        kinds = {name: column.kind for name, column in columns.items()}
+        kinds = {name: columns[name].kind for name in columns if name in features}
+        for flag in (name for name in columns if name not in features):
+            kinds[found[flag]] = "label" if flag == "--target" else flag.removeprefix("--")
+            missing_counts[found[flag]] = missing_counts[flag]
         account(describe(rows, cells.form, numbers.decimal, kinds, missing_counts))
 
 

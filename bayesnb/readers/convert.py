@@ -19,20 +19,29 @@ from bayesnb.readers.normalise import MISSING, MISSING_AMONG_NUMBERS
 from bayesnb.readers.numbers import DATE, POINT, looks_numeric, matches, parse_numbers
 from bayesnb.readers.options import Options
 from bayesnb.readers.quantities import Quantities, are_measures
+from bayesnb.readers.times import DURATION, Dates
 
 _STRAY = "words among numbers were read as missing in {}"
 _MIXED = "numbers were read as words in {}; --numeric reads them as numbers"
 _MERGED = "spellings of one level were merged in {}; --keep-case tells capitals apart"
 _MARKED = "read as missing: {}; --not-missing makes such a word a level"
 _CODE = "'NA' was read as a level among other codes in {}; --missing NA makes it missing"
+_LABELLED = "codes that have labels were read as numbers in {}; see --missing and --categorical"
 _UNSEEN = "levels that the model has not seen give no evidence in {}"
 
 
 class Converter:
     """Reads the columns of one file. While it is `learning`, a new level is no surprise."""
 
-    def __init__(self, options: Options, numbers: Quantities, learning: bool = False) -> None:
-        self.options, self.numbers, self._learning = options, numbers, learning
+    def __init__(
+        self, options: Options, numbers: Quantities, dates: Dates, learning: bool = False
+    ) -> None:
+        self.options = options
+        self.numbers = numbers
+        self.dates = dates
+        self._learning = learning
+        codes = _values_of(pa.array(options.missing, pa.large_string()), ".")
+        self._missing_codes = codes[~np.isnan(codes)]
         self._note = numbers.log.note
         self._missing = (MISSING | set(options.missing)) - set(options.not_missing) | {""}
         self._not_numbers = MISSING_AMONG_NUMBERS - set(options.not_missing) | self._missing
@@ -40,10 +49,13 @@ class Converter:
     def infer(self, raw: Raw, typed: bool, label: bool) -> tuple[str, Any]:
         """Choose a column's kind, and give that with its values. A `label` is never lost to a stray
         word, and cells that are `typed` as words are never numbers."""
+        raw = self._without_codes(raw)
         known, filled = self._known(raw)
         sample = raw.sample(200, filled)
         if not label and sum(bool(DATE.fullmatch(s)) for s in sample) > 0.9 * len(sample):
-            return "date", self.convert(raw, Column("date"))
+            return "date", self.unused_dates(raw)
+        if not label and sum(bool(DURATION.fullmatch(s)) for s in sample) > 0.9 * len(sample):
+            return "number", self.convert(raw, Column("number"))
         if not typed and _are_padded(raw.name, known, label):
             if not label and len(set(sample)) > 20:
                 self._note(_MIXED, raw, matches(known, r"^0\d"))
@@ -69,13 +81,16 @@ class Converter:
 
     def convert(self, raw: Raw, column: Column) -> Any:
         """Give the values of a column whose kind is settled."""
+        raw = self._without_codes(raw)
         if column.kind == "number":
             return self._numbers(raw, column.size)
-        distinct, codes = raw.distinct()
         if column.kind == "date":
-            # No model uses the value of a date, so the order of day and month does not matter.
-            dates = pd.to_datetime(distinct, errors="coerce", format="mixed", utc=True)
-            return dates.tz_localize(None).take(codes)
+            return self.dates.read(raw, _outside(raw, self._not_numbers))
+        # A model that was fitted on the codes goes on reading those.
+        labels = set((raw.value_labels or {}).values())
+        if not column.levels or labels.intersection(column.levels):
+            raw = raw.labelled()
+        distinct, codes = raw.distinct()
         if column.levels is not None:
             return np.array(self._fitted_levels(raw, distinct, codes, column.levels), object)[codes]
         if column.kind == "category" and len(distinct) <= MAX_LEVELS:
@@ -83,18 +98,38 @@ class Converter:
         texts = [None if s in self._missing else unicodedata.normalize("NFC", s) for s in distinct]
         return pd.array(texts, dtype="str").take(codes)
 
+    def unused_dates(self, raw: Raw) -> Any:
+        """Give the values of a column of dates that nothing has asked for, and refuse none."""
+        return self.dates.read(raw, _outside(raw, self._not_numbers), used=False)
+
+    def _without_codes(self, raw: Raw) -> Raw:
+        """Empty the cells that `--missing` names by their value, or by the label of their code."""
+        if raw.value_labels and self.options.missing:
+            raw = raw.blanked(~_outside(raw.labelled(), frozenset(self.options.missing)))
+        if not len(self._missing_codes) or pa.types.is_temporal(raw.cells.type):
+            return raw
+        coded = _as_text(raw).dictionary_encode()
+        values = _values_of(coded.dictionary, self.numbers.decimal or self.numbers.usual or ".")
+        is_code = np.isin(values, self._missing_codes)[coded.indices.to_numpy()]
+        return raw.blanked(is_code & _outside(raw, frozenset(self.options.not_missing)))
+
     def _known(self, raw: Raw) -> tuple[pa.Array, np.ndarray]:
         """The cells that may be numbers, with nulls for the others, and which those are."""
-        cells, filled = raw.cells, _outside(raw, self._not_numbers)
-        if not pa.types.is_large_string(cells.type):
-            cells = pc.replace_substring(raw.text, ".", POINT)
-        return pc.if_else(filled, cells, None), filled
+        filled = _outside(raw, self._not_numbers)
+        return pc.if_else(filled, _as_text(raw), None), filled
 
     def _numbers(self, raw: Raw, size: float | None) -> np.ndarray:
-        if not pa.types.is_large_string(raw.cells.type) and not self.options.missing:
+        if pa.types.is_integer(raw.cells.type) or pa.types.is_floating(raw.cells.type):
+            if raw.value_labels and size is None:
+                labelled = raw.labelled()
+                differs = pc.not_equal(labelled.text, raw.text).to_numpy(zero_copy_only=False)
+                if not (differs | raw.cells.is_null().to_numpy(zero_copy_only=False)).all():
+                    self._note(_LABELLED, labelled, differs)
             values = raw.cells.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
             return _checked(raw, values)
         known, filled = self._known(raw)
+        if (days := self.dates.days(raw, filled)) is not None:
+            return days
         if (values := self.numbers.plain(known)) is None:
             values = self.numbers.measured(raw, known, size)
             # A column of booleans can be fitted as one of zeros and ones.
@@ -130,7 +165,8 @@ class Converter:
     ) -> list[Any]:
         """Give the model's own level for each distinct cell, which may be a number or a boolean."""
         keep_case = self.options.keep_case
-        exact = {str(level): level for level in levels if str(level) not in self.options.missing}
+        unwanted = {"", *self.options.missing}
+        exact = {str(level): level for level in levels if str(level) not in unwanted}
         loose = {level_key(text, keep_case): level for text, level in exact.items()}
 
         def find(cell: str) -> Any:
@@ -153,6 +189,19 @@ class Converter:
         self._note(_UNSEEN, raw, np.array(unseen)[codes])
         # An unseen level stays, since a missing cell may be evidence.
         return [s if new else f for s, f, new in zip(distinct, found, unseen, strict=True)]
+
+
+def _as_text(raw: Raw) -> pa.Array:
+    """The cells as text, in which the point of a typed number is one under any convention."""
+    if pa.types.is_large_string(raw.cells.type):
+        return raw.cells
+    return pc.replace_substring(raw.text, ".", POINT)
+
+
+def _values_of(cells: pa.Array, decimal: str) -> np.ndarray:
+    """The number in each cell with this `decimal` mark, or else with the other, or else NaN."""
+    values = parse_numbers(cells, decimal)
+    return np.where(np.isnan(values), parse_numbers(cells, "," if decimal == "." else "."), values)
 
 
 def _outside(raw: Raw, words: frozenset[str]) -> np.ndarray:

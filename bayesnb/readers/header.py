@@ -8,14 +8,17 @@ from statistics import median_high, multimode
 from typing import NamedTuple
 
 from bayesnb.readers.normalise import MISSING, MISSING_AMONG_NUMBERS, match_names, name_key
-from bayesnb.readers.numbers import DATE, looks_numeric
+from bayesnb.readers.numbers import is_value, looks_numeric
 from bayesnb.readers.options import Options
 from bayesnb.readers.read_log import ReadLog, counted, quoted
+from bayesnb.readers.surveys import are_import_ids, are_questions, joined_names
 
 _SHORT = "too few cells on {}: the last columns were taken to be the missing ones; check that"
 _ODD_HEADER = "{} was taken as the header, though it looks like data; see --no-header"
+_QUESTIONS = "skipped questions or import ids under the column names: {}"
 _SAMPLE_ROWS, _TITLE_ROWS, _FOOTER_ROWS = 300, 50, 5
 _LONGEST_NAME = 250
+_HEADER_ROWS = 5  # among which two may share the names
 _TOTAL = re.compile(r"((grand )?totals?|sum|summe|gesamt|average|mean):?", re.IGNORECASE)
 
 
@@ -50,15 +53,11 @@ class _Profile:
         self._counts = [Counter(map(str.casefold, own)) for own in zip(*distinct, strict=True)]
         lower = zip(*(self._cells(row) for row in rows[len(rows) // 2 :]), strict=True)
         known = [[cell for cell in column if cell not in MISSING_AMONG_NUMBERS] for column in lower]
-        self._numeric = [2 * sum(map(self._is_value, cells)) > len(cells) for cells in known]
+        self._numeric = [2 * sum(map(is_value, cells)) > len(cells) for cells in known]
         self._closed = [0 < 2 * len(set(cells)) <= len(cells) for cells in known]
 
     def _cells(self, row: Row) -> tuple[str, ...]:
         return tuple(row.cells[i].strip() if i < len(row.cells) else "" for i in self._columns)
-
-    @staticmethod
-    def _is_value(cell: str) -> bool:
-        return looks_numeric(cell) or bool(DATE.fullmatch(cell))
 
     def score(self, row: Row) -> int:
         """Count the cells that look like names, less those that look like data."""
@@ -66,7 +65,7 @@ class _Profile:
         for i, cell in enumerate(self._cells(row)):
             if cell in (MISSING_AMONG_NUMBERS if self._numeric[i] else MISSING):
                 continue
-            if self._is_value(cell):
+            if is_value(cell):
                 numbers.append(cell)
             elif self._numeric[i]:
                 names += 1
@@ -83,6 +82,11 @@ class _Profile:
         """Tell a row of the table from a title, which fills few cells."""
         return 2 * len(row.filled) > self.filled
 
+    def is_sparse_header(self, row: Row) -> bool:
+        """Tell names with gaps between them from a title, whose few cells stand together."""
+        filled = [i for i, cell in enumerate(row.cells) if cell.strip()]
+        return 1 < len(filled) <= filled[-1] - filled[0] and not any(map(is_value, row.filled))
+
     def is_title(self, row: Row) -> bool:
         """Tell whether a row of a wider table has only words, where its first number would be."""
         if self.width < 3 or not self._numeric[0] or any(row.cells[1:]):
@@ -97,7 +101,7 @@ class _Profile:
         units = [cell for cell, numeric in cells if numeric and cell not in MISSING]
         return (
             2 * len(units) > sum(self._numeric)
-            and not any(map(self._is_value, units))
+            and not any(map(is_value, units))
             and all(cell in ("", "-") for cell, numeric in cells if not numeric)
         )
 
@@ -130,6 +134,12 @@ def _find_start(rows: list[Row], profile: _Profile, expected: HeaderHints) -> tu
         found = wanted.intersection(map(name_key, top[i].filled))
         if found and (scores[i] >= 0 or (i == wide[0] and found == wanted)):
             return i, True
+    # Over the items of a grid question, most cells of a header are empty.
+    for i, row in enumerate(top[: wide[0]]):
+        if len(row.filled) > 1 and scores[i] >= 0 and wanted & set(map(name_key, row.filled)):
+            return i, True
+    if wide[0] and scores[wide[0]] < 0 and profile.is_sparse_header(top[wide[0] - 1]):
+        return wide[0] - 1, True
     whole = [i for i, row in enumerate(top) if len(row.cells) >= profile.width]
     first_data = next((i for i in whole if scores[i] < 0 and i in wide), len(top))
     if above := [i for i in wide if i < first_data]:
@@ -148,6 +158,8 @@ def lay_out(
     if not top:
         where = f" from line {options.header_line} on" if options.header_line else ""
         raise ValueError(f"it is empty{where}: there are no rows to read")
+    if not options.no_header:
+        top = _with_one_row_of_names(top, log)
     profile = _Profile(top)
     start, headed = (0, True) if options.header_line else _find_start(top, profile, expected)
     if start:
@@ -161,11 +173,31 @@ def lay_out(
         if top and profile.is_units(top[0]):
             units, *top = top
             log.add("skipped a row of units under the header: {}", units.line, units.filled[0])
+        elif top and are_questions(top[0].cells, [row.cells for row in top[1:]]):
+            questions, *top = top
+            log.add(_QUESTIONS, questions.line, questions.filled[0])
         if _has_row_names(header, top):
             header = Row(header.line, ["", *header.cells])
         width = len(header.cells)
     body = _without_footer(chain(top, rows), width, log)
     return header, width, _pad_rows(_without_titles(body, header, profile, log), header, width, log)
+
+
+def _with_one_row_of_names(top: list[Row], log: ReadLog) -> list[Row]:
+    """The first rows of a file, less what a survey tool has added under the column names."""
+    for i in range(1, min(_HEADER_ROWS, len(top))):
+        if are_import_ids(top[i].cells):
+            names = max(i - 2, 0)
+            log.add(_QUESTIONS, top[names + 1].line, top[names + 1].filled[0], count=i - names)
+            return [*top[: names + 1], *top[i + 1 :]]
+    for i in range(1, min(_HEADER_ROWS, len(top))):
+        below = [row.cells for row in top[i + 1 :]]
+        if joined := joined_names(top[i - 1].cells, top[i].cells, below):
+            log.add("column names were also taken from the row of items on {}", top[i].line)
+            return [*top[: i - 1], Row(top[i - 1].line, joined), *top[i + 1 :]]
+        if 2 * sum(map(is_value, top[i].filled)) > len(top[i].filled) > 2:
+            break
+    return top
 
 
 def _has_row_names(header: Row, rows: list[Row]) -> bool:

@@ -43,6 +43,11 @@ def looks_numeric(cell: str) -> bool:
     return bool(_LOOSE_NUMBER.fullmatch(cell.strip()))
 
 
+def is_value(cell: str) -> bool:
+    """Tell whether a cell is a number or a date, which a name seldom is."""
+    return looks_numeric(cell) or bool(DATE.fullmatch(cell))
+
+
 def _bare(cells: pa.Array) -> pa.Array:
     """Take off what stands around the digits."""
     cells = pc.replace_substring_regex(pc.utf8_normalize(cells, "NFKC"), "^[−–]", "-")

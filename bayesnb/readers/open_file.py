@@ -15,6 +15,16 @@ from xopen import xopen
 from bayesnb.notices import notify
 
 _EXAMINED = 2**25  # bytes, so that memory does not grow with the file
+# What Windows, Excel for the Mac, DOS and Unix save tables in. Rarer code pages than these would
+# be mistaken for the common ones more often than they would be right.
+_ENCODINGS = (
+    *("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be"),
+    *("utf-32", "utf-32-le", "utf-32-be"),
+    *(f"cp{page}" for page in (*range(1250, 1259), 850, 852, 866, 874, 932, 949)),
+    *("mac-roman", "iso8859-2", "koi8-r", "koi8-u"),
+    *("shift_jis_2004", "euc_jis_2004", "gb18030", "big5hkscs"),
+)
+FORMATS = "CSV, TSV, Parquet, xlsx, ARFF, Stata or SPSS"
 
 
 def first_bytes(path: Path, count: int = 4096) -> bytes:
@@ -68,10 +78,12 @@ class TextFile(NamedTuple):
 def as_text(path: Path, encoding: str | None) -> TextFile:
     if encoding:
         return TextFile(path, encoding)
-    start, era = first_bytes(path, _EXAMINED + 1), chardet.EncodingEra.MODERN_WEB
-    found = chardet.detect(start, encoding_era=era, max_bytes=_EXAMINED, compat_names=False)
-    if not (encoding := (found["encoding"] or "").replace("ascii", "utf-8")):
-        raise ValueError("it is not a table; give CSV, TSV, Parquet, xlsx or ARFF, or --encoding")
+    start = first_bytes(path, _EXAMINED + 1)
+    guess = chardet.detect(
+        start, include_encodings=_ENCODINGS, max_bytes=_EXAMINED, compat_names=False
+    )
+    if not (encoding := (guess["encoding"] or "").replace("ascii", "utf-8")):
+        raise ValueError(f"it is not a table; give {FORMATS}, or --encoding")
     if not encoding.startswith("utf"):
         notify(f"the file is not UTF-8, and was read as {encoding}; --encoding names another")
     return TextFile(path, encoding)

@@ -15,13 +15,15 @@ import pyarrow as pa
 from bayesnb.notices import notify
 from bayesnb.readers.cells import Column, Raw
 from bayesnb.readers.convert import Converter
-from bayesnb.readers.formats import RawTable, open_cells
+from bayesnb.readers.formats import open_cells
 from bayesnb.readers.header import HeaderHints
 from bayesnb.readers.normalise import find_column, find_columns, match_names
 from bayesnb.readers.numbers import find_decimal
 from bayesnb.readers.options import Options
 from bayesnb.readers.quantities import Quantities
+from bayesnb.readers.raw_table import RawTable
 from bayesnb.readers.read_log import ReadLog, counted, listed
+from bayesnb.readers.times import Dates
 
 _UNNAMED = re.compile(r"|Unnamed: \d+")
 
@@ -39,6 +41,7 @@ class ParsedFile:
     aside: list[str]  # in `frame`, but marked by the file as no features
     headed: bool
     numbers: Quantities
+    dates: Dates
     form: str  # the format, in words
 
     def account(self) -> list[str]:
@@ -99,7 +102,13 @@ def _is_unwanted(raw: Raw, position: int, headed: bool) -> bool:
 
 
 def _forced_kinds(options: Options, names: list[str]) -> dict[str, str]:
-    flags = {"numeric": "number", "categorical": "category", "text": "text", "ignore": "ignored"}
+    flags = {
+        "numeric": "number",
+        "categorical": "category",
+        "text": "text",
+        "dates": "date",
+        "ignore": "ignored",
+    }
     kinds: dict[str, str] = {}
     for flag, kind in flags.items():
         for name in find_columns(getattr(options, flag), names, f"--{flag}"):
@@ -135,11 +144,14 @@ def read_table(
         if target and forced.get(target) == "ignored":
             raise ValueError(f"column {target!r} is the target, so it cannot be ignored")
         decimal = options.decimal or find_decimal(columns)
-        converter = Converter(options, Quantities(log, cells.sep, decimal, bool(options.decimal)))
+        numbers = Quantities(log, cells.sep, decimal, bool(options.decimal))
+        dates = Dates(log, options.date_order)
+        converter = Converter(options, numbers, dates)
         header = options.names or cells.header
         found, values = {}, {}
         for i, name in enumerate(names):
-            raw, kind = Raw(name, columns[i], lines), forced.get(name)
+            raw = Raw(name, columns[i], lines, cells.value_labels.get(i))
+            kind = forced.get(name)
             unnamed = name != target and (not header or _UNNAMED.fullmatch(header[i].strip()))
             if kind == "ignored" or (not kind and unnamed and _is_unwanted(raw, i, bool(header))):
                 continue
@@ -155,7 +167,7 @@ def read_table(
     aside = [names[i] for i in cells.aside if names[i] in found.keys() - {target, *forced}]
     rows = labelled, frame.drop(labelled.index), row_weights(cells, labelled.index)
     headed = bool(cells.header)
-    return ParsedFile(*rows, target, found, names, aside, headed, converter.numbers, cells.form)
+    return ParsedFile(*rows, target, found, names, aside, headed, numbers, dates, cells.form)
 
 
 def row_weights(cells: RawTable, lines: Any) -> pd.Series | None:

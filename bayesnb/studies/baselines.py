@@ -1,11 +1,13 @@
 """The models that a study sets beside the package's own, each tuned on inner folds."""
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
+from sklearn import config_context
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.decomposition import TruncatedSVD
 from sklearn.ensemble import HistGradientBoostingClassifier
@@ -52,7 +54,8 @@ class Recalibrated(Reference):
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         folds = self._split(y, sample_weight, groups, 5 if len(y) < 1000 else 3)[1]
         whole = recalibrated.Recalibrated(self.classifier, DirichletScaling(), cv=folds)
-        self.whole_ = whole.fit(as_table(X), y, sample_weight)
+        with config_context(enable_metadata_routing=False):  # nobody can set this one's requests
+            self.whole_ = whole.fit(as_table(X), y, sample_weight)
         return self
 
     def predict_proba(self, X: Any) -> np.ndarray:
@@ -72,8 +75,8 @@ class Logistic(Reference):
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         table, (labels, folds) = as_table(X), self._split(y, sample_weight, groups, 3)
         self.encoders_ = [
-            (group.columns, _encoder(group, table.columns(group.columns), labels))
-            for group in Specification.resolve(self.features, table).groups
+            (block.columns, _encoder(block, table.columns(block.columns), labels))
+            for block in _blocks(self.features, table)
         ]
         design = self._encode(table)
         penalty = _best_penalty(design, labels, folds[: 1 if len(table) > _MANY_ROWS else None])
@@ -107,7 +110,7 @@ class Boosting(Reference):
         labels, folds = self._split(y, sample_weight, groups, 3)
         self.encoders_ = [
             (block.columns, self._dense_encoder(block, table.columns(block.columns), labels))
-            for block in Specification.resolve(self.features, table).groups
+            for block in _blocks(self.features, table)
         ]
         design = self._encode(table)
         weights = labels.weights / labels.weights.mean()
@@ -123,7 +126,7 @@ class Boosting(Reference):
                 y_val=labels.codes[test],
                 sample_weight_val=weights[test],
             )
-            rounds.append(np.argmax(trees.validation_score_))
+            rounds.append(int(np.argmax(trees.validation_score_)))
         self.columns_ = _filled_columns(design)
         self.trees_ = self._trees(len(table), max(round(np.mean(rounds or [1])), 1))
         self.trees_.fit(design[:, self.columns_], labels.codes, weights)
@@ -167,13 +170,26 @@ def _filled_columns(design: np.ndarray) -> np.ndarray:
     return ~np.isnan(design).all(axis=0)
 
 
+def _blocks(features: Features, table: Table) -> Iterator[BlockSpec]:
+    """The blocks of `features`. One that holds columns of any kind is split by their kinds."""
+    for block in Specification.resolve(features, table).groups:
+        if block.family.input_kind != "any":
+            yield block
+            continue
+        positions = np.asarray(block.columns)
+        for part in Specification.resolve(None, table.columns(positions)).groups:
+            yield replace(part, columns=positions[np.asarray(part.columns)])
+
+
 def _encoder(group: BlockSpec, cells: Table, labels: Labels) -> Callable[[Table], Any]:
     family = group.family
-    if family.input_kind == "category":
-        levels = Categorical().statistics(cells, labels)
+    if family.input_kind in ("category", "date"):
+        # The levels of a date are its hour, its weekday and its month.
+        coder = Categorical() if family.input_kind == "category" else family
+        levels = coder.statistics(cells, labels)
 
         def one_hot(new: Table) -> sparse.csr_array:
-            codes = Categorical().encode(levels, new)
+            codes = coder.encode(levels, new)
             rows, columns = np.nonzero(codes >= 0)
             at = rows.astype(np.int32), codes[rows, columns]
             return sparse.csr_array((np.ones(len(rows)), at), (len(new), levels.sizes.sum()))

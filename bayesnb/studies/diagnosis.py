@@ -173,7 +173,8 @@ def _shapes(model: Any, subject: Subject) -> Section | None:
         table=table if len(poor) else None,
         panels=[
             _panel(model, subject, name, [worst] if len(model.classes_) > 3 else None)
-            for name, worst in poor["worst_class"].head(3).items()
+            for name, worst in poor["worst_class"].head(_PANELS).items()
+            if name in _with_densities(model)
         ],
     )
 
@@ -208,7 +209,7 @@ def _weights(weights: pd.Series) -> Section | None:
 
 def _parameters(model: Any, subject: Subject, columns: Design) -> Section:
     fitted = model._model
-    drawable = {name for block in column_blocks(fitted) for name in block.names}
+    drawable = _with_densities(model)
     ranked = (columns.names[j] for j in np.argsort(-columns.relevance, kind="stable"))
     shown = [name for name in ranked if name in drawable][:_PANELS]
     paragraphs, words, details = [], None, {}
@@ -246,6 +247,13 @@ def _summary(model: Any, shown: list[Any]) -> pd.DataFrame:
         marks = ["class_prob[", *(f", {name}{end}" for name in shown for end in ("]", "=", " in "))]
         table = table[[any(mark in name for mark in marks) for name in table.index]]
     return table.head(_LONGEST_TABLE).reset_index(names="parameter")
+
+
+def _with_densities(model: Any) -> set[Any]:
+    """The columns that have a density of their own in each class, over numbers or levels."""
+    blocks = column_blocks(model._model)
+    kinds = ("number", "category")
+    return {name for block in blocks if block.family.reads in kinds for name in block.names}
 
 
 def _panel(model: Any, subject: Subject, column: Any, labels: Any = None) -> Picture:

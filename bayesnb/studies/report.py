@@ -205,4 +205,9 @@ def _figure(value: float) -> str:
 
 
 def _percent(share: float) -> str:
+    """A table cell that rounding never turns into none or all."""
+    if 0 < share < 0.001:
+        return "under 0.1%"
+    if 0.999 < share < 1:
+        return "over 99.9%"
     return f"{share:.1%}" if np.isfinite(share) else "–"

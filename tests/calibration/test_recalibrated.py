@@ -1,13 +1,15 @@
 import numpy as np
 import pytest
+import sklearn
 from numpy.testing import assert_allclose
 from scipy.special import expit, log_softmax
+from sklearn.calibration import CalibratedClassifierCV
 from sklearn.datasets import load_breast_cancer, load_iris
 from sklearn.frozen import FrozenEstimator
 from sklearn.isotonic import IsotonicRegression
 from sklearn.linear_model import LogisticRegression, RidgeClassifier
 from sklearn.metrics import log_loss
-from sklearn.model_selection import StratifiedKFold, cross_val_predict
+from sklearn.model_selection import GridSearchCV, GroupKFold, StratifiedKFold, cross_val_predict
 from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
@@ -98,3 +100,26 @@ def test_a_class_with_one_row_keeps_its_column():
     with pytest.warns(bnb.Notice, match="class -1 has fewer rows than the 5 folds"):
         model = bnb.Recalibrated(bnb.NaiveBayes()).fit(X, y)
     assert model.score(X, y) > 0.9
+
+
+@pytest.mark.parametrize("request_", [True, False, "inner_weight"])
+@sklearn.config_context(enable_metadata_routing=True)
+def test_weights_are_routed_as_scikit_learn_routes_them(request_):
+    weights = np.random.default_rng(0).gamma(1, size=len(Y))
+    given = {"sample_weight": weights}
+    if isinstance(request_, str):
+        given[request_] = weights[::-1]
+    scaler = StandardScaler().set_fit_request(sample_weight=True)
+    model = make_pipeline(scaler, GaussianNB().set_fit_request(sample_weight=request_))
+    ours = bnb.Recalibrated(model, cv=2).fit(X, Y, **given)
+    peer = CalibratedClassifierCV(model, cv=2, ensemble=False).fit(X, Y, **given)
+    expected = peer.calibrated_classifiers_[0].estimator.predict_proba(X)
+    assert_allclose(ours.estimator_.predict_proba(X), expected)
+
+
+@sklearn.config_context(enable_metadata_routing=True)
+def test_groups_are_routed_through_it_to_an_inner_search():
+    search = GridSearchCV(GaussianNB(), {"var_smoothing": [1e-9]}, cv=GroupKFold(2))
+    model = bnb.Recalibrated(search, cv=GroupKFold(2))
+    params = {"groups": np.arange(len(Y)) // 4}
+    assert np.mean(cross_val_predict(model, X, Y, cv=GroupKFold(2), params=params) == Y) > 0.9

@@ -113,7 +113,7 @@ def test_the_posterior_as_a_table(run):
 
 @pytest.mark.parametrize("name", ["out.csv", "out.tsv", "out.csv.gz", "out.parquet"])
 def test_rows_keep_their_order_and_ids_across_chunks(run, birds, monkeypatch, name):
-    monkeypatch.setattr("bayesnb.readers.formats._chunk_rows", lambda _: 7)
+    monkeypatch.setattr("bayesnb.readers.formats.chunk_rows", lambda _: 7)
     run(FIT)
     assert run(f"predict m.nc birds.csv --keep id --out {name}").stdout == ""
     if name.endswith("parquet"):
@@ -138,7 +138,7 @@ def test_no_written_text_is_a_formula(run, birds):
 
 
 def test_a_late_fault_leaves_the_old_output_whole(run, refusal, birds, monkeypatch):
-    monkeypatch.setattr("bayesnb.readers.formats._chunk_rows", lambda _: 7)
+    monkeypatch.setattr("bayesnb.readers.formats.chunk_rows", lambda _: 7)
     run(FIT)
     birds.loc[50, "mass"] = np.inf
     birds.to_csv("new.csv", index=False)

@@ -1,10 +1,13 @@
 """What each format says of its own cells is kept."""
 
 import io
+import zipfile
 from decimal import Decimal
 
 import openpyxl
 import pandas as pd
+import polars as pl
+import pyreadstat
 import pytest
 
 from bayesnb.readers import read_table
@@ -117,3 +120,75 @@ def test_a_folder_of_parts_is_one_table(tmp_path):
 def test_titles_between_tables_are_no_rows(read, between):
     header, rows = "temp,damp,state", "20.5,49,dry\n25,45,wet\n" * 3
     assert len(read(f"{header}\n{rows}{between.format(header)}\n{rows}")) == 12
+
+
+@pytest.mark.parametrize("writer", ["pandas", "polars"])
+def test_every_partition_is_read_once(tmp_path, writer):
+    frame = pd.DataFrame(
+        {"x": range(6), "rate": [0.01, 0.1, 1.0] * 2, "arm": [1, 1, 1, 10, 10, 10]}
+    )
+    folder = tmp_path / "run=3" / "parts"
+    folder.parent.mkdir()
+    if writer == "pandas":
+        frame.to_parquet(folder, partition_cols=["rate", "arm"])
+    else:
+        pl.from_pandas(frame).write_parquet(folder, partition_by=["rate", "arm"])
+    assert read_table(folder).frame.sort_values("x").to_dict("list") == frame.to_dict("list")
+
+
+def test_a_bare_question_mark_is_missing_and_a_string_keeps_its_zeros(read):
+    head = "@relation r\n@attribute vote {y,'?'}\n@attribute agent string\n@data\n"
+    frame = read(head + "y,007\n'?',12\n?,?\n")
+    assert frame.fillna("-").to_dict("list") == {
+        "vote": ["y", "?", "-"],
+        "agent": ["007", "12", "-"],
+    }
+
+
+def test_a_merged_cell_of_an_open_document_holds_for_each_of_its_rows(read):
+    def cell(text, rows=1):
+        attributes = f'office:value-type="string" table:number-rows-spanned="{rows}"'
+        return f"<table:table-cell {attributes}><text:p>{text}</text:p></table:table-cell>"
+
+    covered = "<table:covered-table-cell/>"
+    rows = [cell("size") + cell("fate")]
+    rows += [cell(size) + (covered if size % 4 else cell(fate, 3)) for size, fate in ROWS]
+    margin = '<table:table-cell table:number-columns-repeated="2"/>'
+    table = f'<table:table-row table:number-rows-repeated="3">{margin}</table:table-row>'
+    table += "".join(f"<table:table-row>{margin}{row}</table:table-row>" for row in rows)
+    spaces = " ".join(
+        f'xmlns:{name}="urn:oasis:names:tc:opendocument:xmlns:{name}:1.0"'
+        for name in ("office", "table", "text")
+    )
+    with zipfile.ZipFile(buffer := io.BytesIO(), "w") as book:
+        book.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
+        book.writestr("META-INF/manifest.xml", "<manifest/>")
+        sheet = f'<table:table table:name="parts">{table}</table:table>'
+        book.writestr("content.xml", f"<office:body {spaces}>{sheet}</office:body>")
+    assert read(buffer.getvalue(), "fate").to_dict("list") == PARTS
+
+
+SURVEY = pd.DataFrame({"age": [31, 99, 40], "vote": [1, 2, 8], "zip": ["007", "010", "007"]})
+VALUE_LABELS = {"age": {99: "refused"}, "vote": {1: "Yes", 2: "No", 8: "unsure"}}
+
+
+def test_spss_keeps_its_value_labels_and_its_missing_values(read, notices, tmp_path):
+    path = tmp_path / "survey.sav"
+    declared = {"age": [99], "vote": [{"lo": 8, "hi": 9}]}
+    pyreadstat.write_sav(SURVEY, path, variable_value_labels=VALUE_LABELS, missing_ranges=declared)
+    frame = read(path.read_bytes()).astype(object).fillna("-")
+    assert frame.to_numpy().tolist() == [[31, "Yes", "007"], ["-", "No", "010"], [40, "-", "007"]]
+    assert "refused" not in notices()
+    with pytest.raises(ValueError, match="not a valid file of SPSS"):
+        read(path.read_bytes()[:300])
+
+
+@pytest.mark.parametrize("version", [114, 118])
+def test_stata_keeps_its_value_labels(read, notices, version):
+    buffer = io.BytesIO()
+    SURVEY.to_stata(buffer, write_index=False, version=version, value_labels=VALUE_LABELS)
+    content = buffer.getvalue()
+    assert read(content)["vote"].tolist() == ["Yes", "No", "unsure"]
+    assert "labels were read as numbers in column 'age' ('refused' on line 2)" in notices()
+    frame = read(content, missing=["refused", "8"], numeric=["vote"])
+    assert frame[["age", "vote"]].fillna(0).to_numpy().tolist() == [[31, 1], [0, 2], [40, 0]]

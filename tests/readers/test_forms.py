@@ -177,12 +177,15 @@ def test_flags_settle_the_header(read):
 @pytest.mark.parametrize(
     ("encoding", "words"),
     [
+        ("mac-roman", "Hélène a été très déçue par la fête à Besançon"),
+        ("cp850", "Die Größe der Äpfel ist für Müller in Köln zu häßlich"),
+        ("iso8859-2", "Mężczyzna z Gdańska ma średnie wykształcenie i śpi w Łodzi"),
         ("cp1251", "Сегодня хорошая погода, и мы пойдём гулять в парк"),
         ("cp932", "今日は天気が良いので、公園へ散歩に行きましょう"),
         ("gb18030", "今天天气很好我们一起去公园散步然后回家吃饭"),
     ],
 )
-def test_windows_code_pages_of_other_scripts(read, notices, encoding, words):
+def test_legacy_code_pages(read, notices, encoding, words):
     assert read(f'text,kind\n"{words}",a\n'.encode(encoding))["text"][0] == words
     assert "--encoding" in notices()
 
@@ -287,3 +290,66 @@ def test_parquet_keeps_its_declared_kinds(read, notices):
 def test_refusals_name_the_cause(read, content, options, message):
     with pytest.raises(ValueError, match=re.escape(message)):
         read(content, "kind", **options)
+
+
+ANSWERS = [[f"2024-05-{day:02}", 20 + day, ["Bus", "Car"][day % 2], "True"] for day in range(1, 13)]
+
+
+def lines(*rows):
+    csv.writer(buffer := io.StringIO()).writerows(rows)
+    return buffer.getvalue()
+
+
+@pytest.mark.parametrize("target", ["Q2", "last", None])
+@pytest.mark.parametrize("extra", [1, 2])
+def test_questions_under_the_names_are_no_respondent(read, notices, target, extra):
+    names = ["EndDate", "Q1", "Q2", "Finished"]
+    questions = ["End Date", "Your age, in years", "How do you commute? " * 20, "Finished"]
+    ids = [f'{{"ImportId":"{name}"}}' for name in names]
+    frame = read(lines(names, *[questions, ids][:extra], *ANSWERS), target)
+    assert "skipped questions or import ids under the column names: 'End Date'" in notices()
+    assert_frame_equal(frame, read(lines(names, *ANSWERS), target))
+
+
+def test_a_first_respondent_with_rare_answers_is_kept(read):
+    rows = [["age", "mode"], ["unknown", "Tram"], *(row[1:3] for row in ANSWERS)]
+    assert len(read(lines(*rows), "mode")) == 13
+
+
+@pytest.mark.parametrize("target", ["Gender", "Soup", "last"])
+def test_a_header_in_two_rows_is_joined(read, target):
+    questions = ["Respondent ID", "Gender", "Rate the taste", "", "Rate the price", "", "Order", ""]
+    items = ["", "Response", "Tea", "Pie", "Tea", "Pie", "Soup", "Bun"]
+    rows = [[i, "FM"[i % 2], 1, 2, 3, 4, "Soup", "Bun" * (i % 2)] for i in range(12)]
+    frame = read(lines(questions, items, *rows), target if target != "last" else None)
+    assert list(frame)[:3] == ["Respondent ID", "Gender", "Rate the taste: Tea"]
+    assert frame["Rate the price: Pie"].tolist() == [4] * 12
+    assert list(frame)[-2:] == ["Soup", "Bun"]
+
+
+@pytest.mark.parametrize("target", ["Gender", "last"])
+def test_a_header_that_is_mostly_empty(read, target):
+    rows = [[i % 5, 2, 3, 4, 5, 1, "FM"[i % 2]] for i in range(12)]
+    frame = read(lines(["Rate these", *[""] * 5, "Gender"], *rows), target)
+    assert frame["Gender"].tolist() == list("FM") * 6
+
+
+@pytest.mark.parametrize("code", ["-999", "-999.0", "-999,00"])
+@pytest.mark.parametrize(
+    "content",
+    [
+        "x,kind\n1.5,a\n-999.0,b\n-9.99e2,a\n-999,b\n",
+        "x;kind\n1,5;a\n-999,0;b\n-999,00;a\n-999;b\n",
+        "@relation r\n@attribute x real\n@attribute kind {a,b}\n@data\n1.5,a\n" + "-999.0,b\n" * 3,
+        saved(pd.DataFrame({"x": np.float32([1.5, -999, -999, -999])}).to_parquet),
+        saved(pd.DataFrame({"x": [1.5, -999, "-999.0", -999]}).to_excel, index=False),
+    ],
+    ids=["points", "commas", "arff", "parquet", "xlsx"],
+)
+def test_a_missing_code_matches_by_value(read, content, code):
+    np.testing.assert_array_equal(read(content, missing=[code])["x"], [1.5, *[np.nan] * 3])
+
+
+def test_a_missing_code_is_no_level_and_no_class(read):
+    frame = read("zone,kind\nN,1\n99.0,2\nS,99.0\n", "kind", missing=["99"], categorical=["zone"])
+    assert frame.fillna("-").to_dict("list") == {"zone": ["N", "-"], "kind": [1, 2]}

@@ -12,6 +12,7 @@ from scipy import sparse
 from scipy.special import expit
 
 import bayesnb as bnb
+from bayesnb.families.calendar import Calendar
 
 HOSTILE = "<script>alert('$x^$ 表')</script>"
 
@@ -75,8 +76,10 @@ def test_the_report_is_one_offline_file_with_user_text_escaped(tmp_path):
     X = pd.DataFrame({HOSTILE: rng.lognormal(y), "level": rng.choice([HOSTILE, "b"], 120)})
     X["copy"] = X[HOSTILE]
     X["note"] = [" ".join(rng.choice(["ham", "eggs", "spam"][k : k + 2], 9)) for k in y]
+    X["sent"] = pd.Timestamp("2024-01-01") + pd.to_timedelta(np.arange(120) * 6 + 6 * y, unit="h")
+    spec = {"features": {"sent": Calendar()}}
     models = {HOSTILE: "posterior", "calibrated": "calibrated"}
-    study = bnb.study(X, np.array([HOSTILE, "b"])[y], models=models, cv=2)
+    study = bnb.study(X, np.array([HOSTILE, "b"])[y], models=models, cv=2, spec=spec)
     figures = plt.get_fignums()
     page = study.to_html(tmp_path / "report.html", title=HOSTILE)
 
@@ -96,6 +99,7 @@ def test_the_report_is_one_offline_file_with_user_text_escaped(tmp_path):
         "The posterior of the class parameters",
         "How far each term is trusted",
     ]
+    assert f"about the model “{HOSTILE}”, fitted to all rows. It is not about “calibrated”" in text
     assert f"mu[b, {HOSTILE}]" in text
     assert ">eggs<" in text or ">spam<" in text
 

@@ -1,11 +1,13 @@
 import json
 import subprocess
 import sys
+import warnings
 
 import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+import sklearn
 from scipy import sparse
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.datasets import load_breast_cancer, load_iris
@@ -275,3 +277,25 @@ def test_the_slope_of_a_study_rests_on_unclipped_log_odds():
         bnb.study(np.tile(x, n), y, models="point").table["slope"].item() for n in (1, 100)
     )
     assert often == pytest.approx(once / 100, 1e-3)
+
+
+def test_gaps_that_tell_the_class_are_pointed_out():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.normal(size=(300, 3)), columns=["pulse", "lactate", "age"])
+    y = np.where(np.arange(300) < 100, "ill", "well")
+    X.loc[100:249, "lactate"] = np.nan
+    X.loc[::3, "pulse"] = np.nan
+    message = r"tells the class in 'lactate': 'lactate' is missing in 75% of 'well' and 0% of 'ill'"
+    with pytest.warns(bnb.Notice, match=message):
+        bnb.study(X, y, models="point", cv=2)
+    study = bnb.study(X, y, models="point", cv=2, spec={"missing": "informative"})
+    assert study.table["accuracy"].item() > 0.75
+
+
+def test_boosting_finds_an_interaction_among_columns_of_every_kind():
+    X, _ = messy(400)
+    y = (X["size"] > 0.5) != (X["colour"] == "red")
+    with sklearn.config_context(transform_output="pandas"), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "whether a cell is missing")
+        table = bnb.study(X, y, models=["logistic", "boosting"], cv=2).table
+    assert table.loc["boosting", "log_loss"] < 0.2 < 0.5 < table.loc["logistic", "log_loss"]

@@ -99,3 +99,13 @@ def test_errors_that_cancel_overall_are_found_in_the_subgroups():
     assert study.verdict[1].startswith("In the subgroup 'north', 'model' is miscalibrated")
     ratio = study.subgroups.loc[("north", "model", "observed_expected"), "estimate"]
     assert ratio == pytest.approx(y[site == "north"].mean() / 0.1)
+
+
+def test_forecasts_that_hardly_leave_one_half_are_not_overconfident():
+    # As in folds of noise, the forecasts lean a little, and the wrong way.
+    lean = np.random.default_rng(0).normal(0, 0.05, 2000)
+    y = np.random.default_rng(1).random(2000) < expit(-3 * lean)
+    study = bnb.evaluate(y, expit(lean), positive=True)
+    assert study._analysis.faults["model"].pvalue < 0.001
+    assert "overconfident" not in study.verdict[0]
+    assert "overconfident" in bnb.evaluate(y, expit(30 * lean), positive=True).verdict[0]
