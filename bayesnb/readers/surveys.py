@@ -22,17 +22,15 @@ def are_questions(cells: list[str], below: list[list[str]]) -> bool:
 
     It holds no number, date or recurring level, and has words in columns that hold only those.
     """
+    if any(is_value(cell.strip()) for cell in cells):
+        return False
     out_of_place = 0
-    for cell, column in zip(cells, zip_longest(*below, fillvalue=""), strict=False):
-        cell = cell.strip()
-        answers = [text for other in column if (text := other.strip()) not in MISSING_AMONG_NUMBERS]
+    for cell, answers in zip(map(str.strip, cells), _answers(below), strict=False):
         if cell in MISSING_AMONG_NUMBERS:
             continue
-        if is_value(cell) or cell.casefold() in map(str.casefold, answers):
+        if cell.casefold() in map(str.casefold, answers):
             return False
-        is_numeric = 2 * sum(map(is_value, answers)) > len(answers)
-        has_levels = 0 < 4 * len(set(answers)) <= len(answers)
-        if is_numeric or has_levels:
+        if _are_closed(answers):
             out_of_place += 1
     is_asked = out_of_place > 0 and any(cell.strip().endswith("?") for cell in cells)
     return out_of_place >= _MIN_QUESTIONS or (is_asked and out_of_place == len(cells))
@@ -48,13 +46,12 @@ def joined_names(
     pairs = [(q.strip(), item.strip()) for q, item in zip_longest(questions, items, fillvalue="")]
     if any(is_value(question) for question, _ in pairs) or not below:
         return None
-    has_values = any(is_value(item) for _, item in pairs)
-    answers = {cell.strip() for row in below for cell in row}
+    if not any(item in _NO_ITEM or not item for _, item in pairs):
+        return None
+    columns = _answers(below)
+    answers = {cell for column in columns for cell in column}
     is_marked = any(q and item in _NO_ITEM and item not in answers for q, item in pairs)
-    has_lone_question = any(question and not item for question, item in pairs[1:])
-    lone_items = [item for question, item in pairs if item and not question]
-    complement = has_lone_question and lone_items and answers.isdisjoint(lone_items)
-    if not (is_marked or (complement and not has_values)):
+    if not (is_marked or _complete_each_other(pairs, columns)):
         return None
 
     uses = Counter(item for _, item in pairs)
@@ -69,3 +66,29 @@ def joined_names(
         else:
             names.append(item)
     return names
+
+
+def _complete_each_other(pairs: list[tuple[str, str]], columns: list[list[str]]) -> bool:
+    """Tell whether two rows each name a column that the other does not, and neither is data."""
+    has_lone_question = any(question and not item for question, item in pairs[1:])
+    has_lone_item = False
+    for (question, item), answers in zip(pairs, columns, strict=False):
+        if is_value(item) or question in answers or item in answers:
+            return False
+        if item and not question and _are_closed(answers):
+            has_lone_item = True
+    return has_lone_question and has_lone_item
+
+
+def _answers(rows: list[list[str]]) -> list[list[str]]:
+    """The cells of each column that are not missing."""
+    return [
+        [cell for cell in map(str.strip, column) if cell not in MISSING_AMONG_NUMBERS]
+        for column in zip_longest(*rows, fillvalue="")
+    ]
+
+
+def _are_closed(answers: list[str]) -> bool:
+    """Tell whether a column holds numbers, dates or a few levels, among which a new word is odd."""
+    is_numeric = 2 * sum(map(is_value, answers[:20])) > len(answers[:20])
+    return is_numeric or 0 < 4 * len(set(answers)) <= len(answers)

@@ -353,3 +353,13 @@ def test_a_missing_code_matches_by_value(read, content, code):
 def test_a_missing_code_is_no_level_and_no_class(read):
     frame = read("zone,kind\nN,1\n99.0,2\nS,99.0\n", "kind", missing=["99"], categorical=["zone"])
     assert frame.fillna("-").to_dict("list") == {"zone": ["N", "-"], "kind": [1, 2]}
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_rows_of_words_with_gaps_are_never_taken_for_a_header(read, seed):
+    rng = np.random.default_rng(seed)
+    table = pd.DataFrame(rng.choice(["red", "tan", "blue"], (24, 3)), columns=["a", "b", "c"])
+    table["remark"] = [f"seen by ranger {letter}" for letter in "abcdefghijklmnopqrstuvwx"]
+    table = table.mask(rng.random(table.shape) < 0.4).assign(kind=KINDS * 3)
+    frame = read(text(table.set_axis([f"site {i}" for i in range(24)]), index=True), "kind")
+    assert frame["kind"].tolist() == KINDS * 3
