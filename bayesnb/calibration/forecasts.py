@@ -11,6 +11,7 @@ from scipy.special import log_softmax, logsumexp
 
 from bayesnb.calibration.column_names import label_of_lone_column, labels_of_columns
 from bayesnb.calibration.lone_column import against_the_rest, notify_if_of_the_other_class
+from bayesnb.inputs.indexes import notify_of_other_order
 from bayesnb.inputs.labels import locate, plain_label, plain_labels
 from bayesnb.inputs.schema import listing
 from bayesnb.notices import notify
@@ -167,6 +168,7 @@ def check_forecasts(
     positive: Any = None,
 ) -> Forecasts:
     """Check the arguments that the measures share, and match each column to its class."""
+    notify_of_other_order(y=y, proba=proba, sample_weight=sample_weight)
     logs = check_log_proba(proba) if log else None
     matrix = _check_proba(proba) if logs is None else np.exp(logs)
     weights = check_weights(sample_weight, len(matrix))

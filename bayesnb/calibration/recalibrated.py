@@ -15,6 +15,7 @@ from sklearn.utils.validation import _check_method_params, _num_samples, check_i
 from bayesnb.calibration import cross_fitting
 from bayesnb.calibration.forecasts import check_weights
 from bayesnb.calibration.recalibrators import Beta
+from bayesnb.inputs.indexes import notify_of_other_order
 from bayesnb.inputs.labels import Labels, as_groups, as_vector, plain_labels
 from bayesnb.inputs.table import Table
 from bayesnb.notices import Notice, notify
@@ -78,6 +79,7 @@ class Recalibrated(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         -------
         self
         """
+        notify_of_other_order(X=X, y=y, sample_weight=sample_weight, groups=groups)
         X = X if isinstance(X, Table) else indexable(X)[0]
         rows = len(X) if isinstance(X, Table) else _num_samples(X)
         labels = Labels.of(as_vector(y, rows), None, range(rows))

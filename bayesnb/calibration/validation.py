@@ -12,6 +12,7 @@ from bayesnb.calibration.bootstrap import reweight, widening
 from bayesnb.calibration.forecasts import Event, Forecasts, check_forecasts
 from bayesnb.calibration.metrics import notify_of_clipping
 from bayesnb.calibration.softmax_regression import fit_line, fit_shift, log_odds
+from bayesnb.inputs.indexes import notify_of_other_order
 from bayesnb.inputs.labels import are_counts, plain_label
 from bayesnb.inputs.schema import listing
 from bayesnb.inputs.validation import tails
@@ -78,6 +79,7 @@ def validate(
     [0.78, 2.0]
     """
     forecasts = check_forecasts(y, proba, labels, sample_weight, log, positive)
+    notify_of_other_order(y=y, groups=groups, by=by)
     notify_of_clipping(forecasts.log_scores()[1], len(forecasts.codes))
     parts = {None: forecasts} if by is None else dict(subgroups(forecasts, by))
     if few := [name for name, part in parts.items() if _fewest_events(part) < _FEW_EVENTS]:

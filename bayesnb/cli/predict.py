@@ -1,6 +1,7 @@
 """The `predict` command."""
 
 import sys
+import warnings
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -88,6 +89,8 @@ def run_predict(
                 rename(f"Predicted {done:,} rows")
 
     with holding_notices():
+        # The reader counts the unseen levels of the whole file, and gives their lines.
+        warnings.filterwarnings("ignore", "column .* mostly has levels that were not seen")
         write_table(pieces(), out)
         say_account(file, account)
         watch.report()

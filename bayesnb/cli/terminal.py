@@ -20,6 +20,12 @@ _IN_FLAGS = {
     "take it out of X and pass it as groups=": "give it to --groups",
     "spec={'missing': 'informative'}": "--informative-missing",
     "give positive= to": "give --positive to",
+    "call fit on all": "run bayesnb fit on all",
+    "leave those cells empty, since": "give it to --missing, since",
+    "pass their sample_weight= on the same scale, or sample_weight=1 if that is right": (
+        "give their column to --weights, unless that is right"
+    ),
+    "pass their groups=": "give their column to --groups",
     "sample_weight": "--weights",
 }
 
@@ -47,10 +53,10 @@ def _say_warning(message: Any, category: type[Warning], *_: Any) -> None:
 
 
 @contextmanager
-def holding_notices() -> Iterator[None]:
+def holding_notices() -> Iterator[list[warnings.WarningMessage]]:
     """Print each notice once, after the block has succeeded, so that an error stands alone."""
     with warnings.catch_warnings(record=True) as caught:
-        yield
+        yield caught
     # Each chunk of a file may give the same notice with another example.
     for each in {str(w.message).partition(", with values such as")[0]: w for w in caught}.values():
         _say_warning(each.message, each.category)

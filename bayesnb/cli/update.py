@@ -1,12 +1,16 @@
 """The `update` command."""
 
+import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from itertools import count
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import pandas as pd
 from filelock import FileLock, Timeout
 
+from bayesnb.atomic import replacing
 from bayesnb.classifiers.loading import load_with_note
 from bayesnb.cli.fit import check_role, naming_target, with_row_weights
 from bayesnb.cli.flags import Reading
@@ -16,6 +20,17 @@ from bayesnb.cli.predict import how_to_read
 from bayesnb.cli.terminal import holding_notices, printable, progress, say, say_account
 from bayesnb.readers import Column, Options, read_chunks
 from bayesnb.readers.whole_file import labelled_rows
+
+_ROLE_COLUMNS = {"groups": Column("category"), "weights": Column("number")}
+# The classifier's notices on a batch that may have spoilt it end with this advice.
+_GO_BACK = "back to the model from before this batch"
+
+
+class _Batch(NamedTuple):
+    X: pd.DataFrame
+    y: pd.Series
+    roles: dict[str, pd.Series]
+    account: list[str]
 
 
 def run_update(
@@ -62,48 +77,62 @@ def _update(
         raise ValueError(f"{model_file} was sampled by NUTS; fit it again on all of the rows")
     if roles["groups"] and not hasattr(classifier, "weights_"):
         raise ValueError("--groups needs a calibrated model; this one takes rows as independent")
-    columns, recipe = how_to_read(classifier._model, note)
-    # The columns that had these roles in training have them here, unless a flag names others.
-    usual = {role: name for role, name in (recipe.roles or {}).items() if not roles[role]}
-    roles = {**roles, **usual}
-    kinds = {"groups": Column("category"), "weights": Column("number")}
-    wanted = {f"--{role}": (name, kinds[role]) for role, name in roles.items() if name}
-    wanted["--target"] = target, Column("category", classifier.classes_.tolist())
-    account: list[str] = []
-    with holding_notices():
+    flagged = {role: name for role, name in roles.items() if name}
+    known_classes = set(classifier.classes_)
+    with holding_notices() as notices:
         with progress("Reading"):
-            features = {str(name): column for name, column in columns.items()}
-            chunks = read_chunks(
-                file,
-                features,
-                recipe,
-                Options(**reading),
-                (),
-                account.extend,
-                wanted,
-                [f"--{role}" for role in usual],
+            batch = _read_batch(classifier, note, file, target, flagged, Options(**reading))
+        grouped = {"groups": batch.roles["groups"]} if "groups" in batch.roles else {}
+        with progress("Updating"), naming_target(batch.y):
+            classifier.partial_fit(
+                batch.X, batch.y, sample_weight=batch.roles.get("weights"), **grouped
             )
-            frame = pd.concat([values for values, _ in chunks])
-            labels = frame["--target"].to_frame(target)
-            frame = frame.loc[labelled_rows(labels, target, quiet=False).index]
-        given = {
-            role: frame.pop(f"--{role}").rename(name)
-            for role, name in roles.items()
-            if f"--{role}" in frame
-        }
-        for role, column in given.items():
-            check_role(role, column)
-        if "{weight}" in frame:
-            given = with_row_weights(given, frame.pop("{weight}").fillna(1))
-        y = frame.pop("--target").infer_objects().rename(target)
-        names = classifier._model.specification.schema.names
-        X = frame.set_axis(list(columns), axis=1).reindex(columns=names)
-        before, weights = set(classifier.classes_), given.pop("weights", None)
-        with progress("Updating"), naming_target(y):
-            classifier.partial_fit(X, y, sample_weight=weights, **given)
+        is_suspect = any(_GO_BACK in str(notice.message) for notice in notices)
+        backup = _back_up(out) if is_suspect and out.exists() and out.samefile(model_file) else None
+        if note:
+            note = note | {"roles": flagged | (note.get("roles") or {})}
         classifier._save(out, note=note)
-        say_account(file, account)
-        if new := [label for label in classifier.classes_.tolist() if label not in before]:
+        say_account(file, batch.account)
+        if new := [label for label in classifier.classes_.tolist() if label not in known_classes]:
             say(f"note: the model has new classes: {', '.join(map(repr, new))}")
     print(printable(str(classifier)), flush=True)
+    if backup:
+        say(f"Kept the model from before this batch as {backup}")
     say(f"Saved the model to {out}")
+
+
+def _read_batch(
+    classifier: Any, note: Any, file: str, target: str, flagged: dict[str, str], options: Options
+) -> _Batch:
+    """Read a file as the model's own was. A role has its column of then, unless it is `flagged`."""
+    columns, recipe = how_to_read(classifier._model, note)
+    roles = {**(recipe.roles or {}), **flagged}
+    optional = [f"--{role}" for role in roles if role not in flagged]
+    wanted = {f"--{role}": (name, _ROLE_COLUMNS[role]) for role, name in roles.items()}
+    wanted["--target"] = target, Column("category", classifier.classes_.tolist())
+    features = {str(name): column for name, column in columns.items()}
+    account: list[str] = []
+    chunks = read_chunks(file, features, recipe, options, (), account.extend, wanted, optional)
+    frame = pd.concat([values for values, _ in chunks])
+    frame = frame.loc[labelled_rows(frame["--target"].to_frame(target), target, quiet=False).index]
+
+    given = {}
+    for role, name in roles.items():
+        if f"--{role}" in frame:
+            given[role] = frame.pop(f"--{role}").rename(name)
+            check_role(role, given[role])
+    if "{weight}" in frame:
+        given = with_row_weights(given, frame.pop("{weight}").fillna(1))
+    y = frame.pop("--target").infer_objects().rename(target)
+    names = classifier._model.specification.schema.names
+    X = frame.set_axis(list(columns), axis=1).reindex(columns=names)
+    return _Batch(X, y, given, account)
+
+
+def _back_up(path: Path) -> Path:
+    """Copy a model to a name beside it that is not yet taken, and give that name."""
+    names = (path.with_stem(f"{path.stem}.before-{number}") for number in count(1))
+    backup = next(name for name in names if not name.exists())
+    with replacing(backup) as draft:
+        shutil.copy(path, draft)
+    return backup

@@ -16,7 +16,7 @@ from bayesnb.readers.cells import Column, Raw
 from bayesnb.readers.convert import Converter
 from bayesnb.readers.formats import open_cells
 from bayesnb.readers.header import HeaderHints
-from bayesnb.readers.normalise import find_column, find_columns, match_names
+from bayesnb.readers.normalise import find_column, find_columns, match_names, name_key
 from bayesnb.readers.numbers import POINT, find_decimal
 from bayesnb.readers.options import Options
 from bayesnb.readers.quantities import Quantities
@@ -107,6 +107,8 @@ def read_chunks(
             if (name := find_column(wanted, names, flag)) in found.values():
                 raise ValueError(f"{flag}: the model predicts from {name!r}; choose another column")
             found[flag], columns = name, {**columns, flag: column}
+        if roles and cells.header:
+            _notify_of_new_columns(names, [*recipe.names, *found.values()])
         numbers = Quantities(log, cells.sep, options.decimal, bool(options.decimal), recipe.decimal)
         numbers.units.update(recipe.units or {})
         dates = Dates(log, options.date_order, recipe.date_orders or {})
@@ -137,6 +139,17 @@ def read_chunks(
             kinds[found[flag]] = "label" if flag == "--target" else flag.removeprefix("--")
             missing_counts[found[flag]] = missing_counts[flag]
         account(describe(rows, cells.form, numbers.decimal, kinds, missing_counts))
+
+
+def _notify_of_new_columns(names: list[str], known: list[str]) -> None:
+    """Give a notice of the named columns in rows to learn from that the training file lacked."""
+    keys = set(map(name_key, known))
+    named = [name for position, name in enumerate(names, 1) if name != f"column{position}"]
+    if new := [repr(name) for name in named if name_key(name) not in keys]:
+        notify(
+            f"left out, since the training file did not have them: {listed(new)}; to learn from a "
+            "new column, run bayesnb fit on all of the rows, with its earlier cells empty"
+        )
 
 
 def _as_written(cells: pa.Array) -> Any:

@@ -17,6 +17,7 @@ from bayesnb.calibration.bootstrap import Metrics
 from bayesnb.calibration.cross_fitting import Fold
 from bayesnb.calibration.forecasts import Forecasts, check_forecasts, check_positive, check_weights
 from bayesnb.calibration.validation import code_subgroups
+from bayesnb.inputs.indexes import notify_of_other_order
 from bayesnb.inputs.labels import Labels, as_vector
 from bayesnb.inputs.schema import suggest
 from bayesnb.inputs.table import Table, as_table
@@ -101,6 +102,7 @@ def study(
     >>> result.table["accuracy"].round(2).to_dict()
     {'point': 0.97, 'GaussianNB': 0.97}
     """
+    notify_of_other_order(X=X, y=y, groups=groups, sample_weight=sample_weight, by=by, time=time)
     table = as_table(X)
     if not len(table):
         raise ValueError("X has no rows; give at least two of each class")
@@ -192,6 +194,7 @@ def evaluate(
     >>> result.table["ece"].round(2).to_dict()
     {'bold': 0.24, 'modest': 0.0}
     """
+    notify_of_other_order(y=y, sample_weight=sample_weight, groups=groups, by=by)
     given = proba if isinstance(proba, Mapping) else {"model": proba}
     if not given:
         raise ValueError("proba is empty; give at least one model's probabilities")

@@ -80,3 +80,10 @@ def test_a_column_of_costs_that_is_no_class_is_an_action(labels):
     assert model.predict([[0], [3], [6]], costs=actions).tolist() == ["wait", "ask", "treat"]
     with pytest.raises(ValueError, match="a row for each"):
         model.predict([[0]], costs=costs[:1])
+
+
+def test_an_index_in_another_order_gets_a_notice():
+    y = pd.Series([1, 1, 0, 0])
+    for measure in (bnb.calibration.ece, bnb.evaluate):
+        with pytest.warns(bnb.Notice, match="y and proba have the same index in different orders"):
+            measure(y, pd.Series(P).iloc[[1, 0, 3, 2]])

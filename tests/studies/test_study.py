@@ -140,6 +140,7 @@ def test_a_rare_class_keeps_its_column():
 
 
 @pytest.mark.filterwarnings("ignore:column .* is mostly far outside")
+@pytest.mark.filterwarnings("ignore:column .* alone tells the class")
 def test_a_file_sorted_by_class_is_shuffled_unless_the_splitter_says_not():
     assert bnb.study(IRIS, SPECIES, models="point", cv=3).table["accuracy"].item() > 0.9
     with pytest.warns(bnb.Notice, match="classes 0, 1, 2 have no rows in some training folds"):
