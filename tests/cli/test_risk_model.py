@@ -105,6 +105,7 @@ def test_an_update_finds_the_weights_by_itself(run, birds):
 
 def test_an_update_waits_for_another_of_the_same_file(run, birds):
     run(FIT)
+    birds.drop(columns="id").to_csv("birds.csv", index=False)
     roles = {"groups": None, "weights": None}
     arguments = (Path("m.nc"), "birds.csv", "species", Path("m.nc"), roles, None, {})
     second = threading.Thread(target=update.run_update, args=arguments)
