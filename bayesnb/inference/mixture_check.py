@@ -1,24 +1,55 @@
 """Whether new rows look like any mixture of the training classes.
 
-Each check compares the means of some features in the new rows with the mixture of their means in
-the classes. A gap must be both too large for chance and large enough to matter.
+Each feature of the new rows is compared with the mixture of its values in the classes. A gap must
+be both too large for chance and large enough to matter.
 """
 
-from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import ndtri
+from scipy.linalg import cholesky, solve_triangular
+from scipy.optimize import nnls
+from scipy.special import ndtr, ndtri, rel_entr
 
 from bayesnb.families.shared.moments import ratio
+from bayesnb.inference.comparisons import Comparison, compare_values
 from bayesnb.inputs.table import Table
-from bayesnb.model.blocks import Block, draws_as_classes
+from bayesnb.model.blocks import draws_as_classes
 from bayesnb.model.fitted import Model
+from bayesnb.model.streams import Stream, stream_rng
 
-_MIN_SHIFT = 0.4  # of a number's mean, in its standard deviations
-_MIN_SHARE = 0.15  # of the rows, which a level or a range of scores gains or loses
-_FALSE_ALARMS = 1e-3
 _SIMULATED = 2000  # rows of each class
+_SHARE_DRAWS = 40
+_MIN_ROWS_FOR_MEAN = 5
+_REWEIGHTINGS = 12
+
+
+class Tolerance(NamedTuple):
+    """The chance of any `false_alarm`, and the least gaps that matter.
+
+    Those are the `shift` of a mean, in standard deviations, and the change of a `share`. A share
+    must also change by Cohen's `effect` size h, on whose scale a rare thing needs a smaller change.
+    """
+
+    false_alarm: float
+    shift: float
+    share: float
+    effect: float = 0.0
+
+
+# Only a large difference spoils an estimate of the class shares.
+_FOR_PREVALENCE = Tolerance(false_alarm=1e-3, shift=0.4, share=0.15)
+
+
+class Gaps(NamedTuple):
+    """How the features of a `Comparison` differ from a mixture, each of shape (columns, features).
+
+    The `distance` is the share of the rows that has moved.
+    """
+
+    expected: np.ndarray
+    distance: np.ndarray
+    is_real: np.ndarray
 
 
 class Reference(NamedTuple):
@@ -33,21 +64,9 @@ class Reference(NamedTuple):
     simulated: bool = False
 
 
-class _Features(NamedTuple):
-    """The new rows' `mean` and `variance` over so many `rows`; each class's means over `counts`."""
-
-    what: str
-    mean: np.ndarray
-    variance: np.ndarray
-    rows: np.ndarray
-    by_class: np.ndarray
-    counts: np.ndarray
-    matters: float
-    only_more: bool = False
-
-
 def simulated_reference(model: Model) -> Reference:
-    rng, classes = np.random.default_rng(model.seed(len(model.blocks), 9)), len(model.classes)
+    rng = stream_rng(model, Stream.MIXTURE_CHECK)
+    classes = len(model.classes)
     codes = np.repeat(np.arange(classes), min(_SIMULATED, 1 + 2**20 // classes**2))
     logits = np.tile(model.class_prior.log, (len(codes), 1))
     for block in (block for block in model.blocks if block.used.any()):
@@ -62,78 +81,163 @@ def simulated_reference(model: Model) -> Reference:
 
 def mismatch(model: Model, table: Table, reference: Reference, shares: np.ndarray) -> str | None:
     """What is unlike the mixture of the classes in these draws of their `shares`, if anything."""
-    checks = [found for block in model.blocks for found in _of_columns(block, table)]
-    checks.append(_of_scores(model.logits(table), reference))
-    bar = -ndtri(_FALSE_ALARMS / 2 / sum(len(check.mean) for check in checks))
-    for check in checks:
-        mixed, mean = shares @ check.by_class, shares.mean(axis=0)
-        known = mean**2 @ (1 / np.maximum(check.counts, 1))
-        error = np.sqrt(
-            check.variance * (1 / np.maximum(check.rows, 1) + known) + mixed.var(axis=0)
-        )
-        gap = (check.mean - mixed.mean(axis=0)) * (check.rows > 0)
-        gap = gap if check.only_more else np.abs(gap)
-        if ((gap > bar * error) & (gap > check.matters)).any():
-            return check.what
+    shares = shares[:: len(shares) // _SHARE_DRAWS + 1]
+    comparisons = compare_values(model, table)
+    of_scores = _of_scores(model.logits(table), reference)
+    tests = count_tests([*comparisons, of_scores])
+    for comparison in comparisons:
+        differs = find_gaps(comparison, shares, _FOR_PREVALENCE, tests).is_real.any(axis=1)
+        if differs.any():
+            return f"column {comparison.columns[differs.argmax()]!r}"
+    tolerance = _FOR_PREVALENCE
+    if reference.simulated:  # dependent columns show here, and bias the estimate
+        tolerance = tolerance._replace(share=tolerance.share / 3)
+    if find_gaps(of_scores, shares, tolerance, tests).is_real.any():
+        return "how sure the model is of them"
     return None
 
 
-def _of_columns(block: Block, table: Table) -> Iterator[_Features]:
-    described, used = block.description, np.broadcast_to(block.used, len(block.names))
-    if (held := described.moments) is not None:
-        x = np.asarray(
-            block.encode(table) if described.scale else table.columns(block.columns).floats()
-        )
-        centre, unit = held.pooled.mean, np.sqrt(held.total_variance)
-        z = (((described.scale(x) if described.scale else x) - centre) / unit).clip(-1e6, 1e6)
-        means = (held.mean - centre) / unit * (held.count > 0)
-        for j in np.flatnonzero(used & ~np.isnan(z).all(axis=0)).tolist():
-            own = z[~np.isnan(z[:, j]), j]
-            mean, variance, rows = np.array([[own.mean()], [max(own.var(), 1)], [len(own)]])
-            yield _Features(
-                f"column {block.names[j]!r}",
-                mean,
-                variance,
-                rows,
-                means[:, [j]],
-                held.count[:, [j]],
-                _MIN_SHIFT,
-            )
-    elif (held := described.frequencies) is not None:
-        data, cells = block.encode(table), table.columns(block.columns)
-        present = len(table) - cells.missing().sum(axis=0)
-        for j, (start, count) in enumerate(zip(held.starts, held.by_column, strict=True)):
-            if used[j]:
-                seen = np.bincount(data[data[:, j] >= 0, j] - start, minlength=count.shape[1])
-                common = count.sum(axis=0) + seen * count.sum() / len(table) > count.sum() / 50
-                yield _of_shares(
-                    f"column {block.names[j]!r}",
-                    seen[common],
-                    present[j],
-                    count[:, common],
-                    count.sum(axis=1),
-                )
+def count_tests(comparisons: list[Comparison]) -> int:
+    """Return among how many tests the false alarms are shared: one for each column of each."""
+    return sum(len(comparison.columns) for comparison in comparisons)
 
 
-def _of_shares(
-    what: str, seen: np.ndarray, rows: int, count: np.ndarray, totals: np.ndarray
-) -> _Features:
-    by_class, quarter = ratio(count, totals[:, None]), np.full(len(seen), 0.25)
-    return _Features(
-        what, seen / max(rows, 1), quarter, np.array(rows), by_class, totals[:, None], _MIN_SHARE
-    )
+def find_gaps(comparison: Comparison, shares: np.ndarray, tolerance: Tolerance, tests: int) -> Gaps:
+    """Judge each feature against the mixture in some `shares`, of shape (draws, classes)."""
+    observed = comparison.observed
+    weights = _class_weights(comparison, shares.mean(axis=0))
+    expected = np.einsum("kc,kcf->cf", weights, comparison.by_class)
+    of_shares = np.var([_mixed(comparison, draw) for draw in shares], axis=0)
+    rows = np.maximum(comparison.rows, 1e-9)[:, None]
+    # A mixture is known as well as this many rows would show it.
+    known_rows = ratio(1, (weights**2 / np.maximum(comparison.known_rows, 1)).sum(axis=0))[:, None]
+    comparable = (comparison.rows[:, None] > 0) & (known_rows > 0)
+    known_rows = np.maximum(known_rows, 1e-9)
+
+    gap = np.where(comparable, observed - expected, 0)
+    gap = np.maximum(gap, 0) if comparison.only_more else np.abs(gap)
+    if (variance := comparison.variance) is None:
+        expected = expected.clip(0, 1)
+        z_squared = _likelihood_ratio(observed, rows, expected, known_rows)
+        effect = 2 * np.abs(np.arcsin(np.sqrt(observed.clip(0, 1))) - np.arcsin(np.sqrt(expected)))
+        matters = (gap > tolerance.share) & (effect > tolerance.effect)
+        distance = gap
+    else:
+        z_squared = gap**2 / (variance * (1 / rows + 1 / known_rows))
+        matters = (gap > tolerance.shift) & (np.minimum(rows, known_rows) >= _MIN_ROWS_FOR_MEAN)
+        distance = 2 * ndtr(gap / np.sqrt(variance) / 2) - 1  # between two normal distributions
+
+    # The variance that sampling gives a gap, and that which the uncertain shares add.
+    error = np.sqrt(gap**2 / np.maximum(z_squared, 1e-12) + of_shares)
+    bar = -ndtri(tolerance.false_alarm / 2 / tests / observed.shape[1])  # Bonferroni's
+    return Gaps(expected, distance, matters & (gap > bar * error))
 
 
-def _of_scores(logits: np.ndarray, reference: Reference) -> _Features:
-    """The shares of rows whose best class leads the next by less than each of a few margins."""
-    new, known = (np.diff(np.sort(each)[:, -2:]) for each in (logits, reference.logits))
-    margins = (
-        np.quantile(known, [0.1, 0.3, 0.7, 0.9, 0.97]) if reference.simulated else np.r_[1, 2, 4]
-    )
+def _class_weights(comparison: Comparison, shares: np.ndarray) -> np.ndarray:
+    """Return each class's share of the cells that are present, of shape (classes, columns)."""
+    weights = shares[:, None] * comparison.presence
+    return ratio(weights, weights.sum(axis=0))
+
+
+def _mixed(comparison: Comparison, shares: np.ndarray) -> np.ndarray:
+    return np.einsum("kc,kcf->cf", _class_weights(comparison, shares), comparison.by_class)
+
+
+def _likelihood_ratio(
+    first: np.ndarray, first_rows: np.ndarray, second: np.ndarray, second_rows: np.ndarray
+) -> np.ndarray:
+    """Return the G statistic of two shares, which holds for small ones better than a z-test."""
+    pooled = (first * first_rows + second * second_rows) / (first_rows + second_rows)
+    pooled = pooled.clip(1e-12, 1 - 1e-12)
+
+    def divergence(share: np.ndarray) -> np.ndarray:
+        share = share.clip(0, 1)
+        return rel_entr(share, pooled) + rel_entr(1 - share, 1 - pooled)
+
+    return 2 * (first_rows * divergence(first) + second_rows * divergence(second))
+
+
+def best_shares(comparisons: list[Comparison], training_shares: np.ndarray) -> np.ndarray:
+    """Return the class shares whose mixture comes closest to the new rows in most columns.
+
+    This is least squares on the features that tell the classes apart. It does not use the model's
+    probabilities, which may be overconfident. A column that the mixture does not fit loses its
+    say, so that its drift is not taken for a change of shares.
+    """
+    equations = [_equations(each, training_shares) for each in comparisons if not each.only_more]
+    if not any(len(names) for _, names in equations):
+        return training_shares
+    design = np.hstack([coefficients for coefficients, _ in equations])
+    number = dict[object, int]()
+    column = np.array([number.setdefault(n, len(number)) for _, names in equations for n in names])
+    features = np.bincount(column)
+
+    say = np.ones(len(features))
+    for _ in range(_REWEIGHTINGS):
+        weight = (say / features)[column]
+        shares = _least_squares((design * weight) @ design.T, training_shares)
+        misfit = np.bincount(column, (shares @ design) ** 2) / features
+        say = 1 / (1 + misfit / 4)  # as under a Cauchy distribution
+    return shares
+
+
+def _equations(comparison: Comparison, shares: np.ndarray) -> tuple[np.ndarray, list[object]]:
+    """Return the equations of the telling features, and the column that each belongs to.
+
+    They have the shape (classes, equations). Their product with the true shares is about a
+    standard normal.
+    """
+    by_class = comparison.by_class
+    known_rows = comparison.known_rows[..., None]
+    all_known = known_rows.sum(axis=0)
+    pooled = ratio((by_class * known_rows).sum(axis=0), all_known)
+    if (variance := comparison.variance) is None:
+        share = ((pooled + comparison.observed) / 2).clip(0.02, 0.98)
+        variance = share * (1 - share)
+
+    # A feature in which the classes differ only by chance would pull the shares back.
+    between = (known_rows * (by_class - pooled) ** 2).sum(axis=0) / variance
+    freedom = len(by_class) - 1
+    is_telling = (between > freedom + 6 * np.sqrt(2 * freedom)) & (comparison.rows[:, None] > 0)
+    columns, features = np.nonzero(is_telling)
+
+    presence = ratio(comparison.presence, shares @ comparison.presence)[:, columns]
+    sizes = 1 / comparison.rows[columns] + 1 / all_known[columns, 0]
+    error = np.sqrt(variance[columns, features] * sizes)
+    gaps = by_class[:, columns, features] - comparison.observed[columns, features]
+    return presence * gaps / error, [comparison.columns[column] for column in columns]
+
+
+def _least_squares(gram: np.ndarray, usual: np.ndarray) -> np.ndarray:
+    """Minimise `q @ gram @ q` over shares `q`, which lean to the `usual` ones where it is flat."""
+    possible = usual > 0
+    size = np.count_nonzero(possible)
+    # On shares that sum to 1, `sum(q**2 / usual)` is the chi-squared distance from those, plus 1.
+    quadratic = gram[np.ix_(possible, possible)] + np.diag(0.1 / usual[possible])
+    # Any scale of the solution to `min q @ quadratic @ q - 2 sum(q)` solves the problem.
+    root = cholesky(quadratic + 1e-10 * np.trace(quadratic) * np.eye(size))
+    target = solve_triangular(root, np.ones(size), trans="T")
+    shares = np.zeros(len(usual))
+    shares[possible] = nnls(root, target, maxiter=30 * size)[0]
+    return shares / shares.sum()
+
+
+def _of_scores(logits: np.ndarray, reference: Reference) -> Comparison:
+    """Compare the shares of rows whose best class leads the next by less than some margins."""
+    new = np.diff(np.sort(logits)[:, -2:])
+    known = np.diff(np.sort(reference.logits)[:, -2:])
+    margins = np.array([1, 2, 4])
+    if reference.simulated:
+        margins = np.quantile(known, [0.1, 0.3, 0.7, 0.9, 0.97])
     members = (reference.codes == np.arange(logits.shape[1])[:, None]) * reference.counts
-    seen, count = (new < margins).sum(axis=0), members @ (known < margins)
-    found = _of_shares("how sure the model is of them", seen, len(new), count, members.sum(axis=1))
-    if reference.simulated:  # dependent columns show here, and bias the estimate
-        share = found.by_class.mean(axis=0)
-        return found._replace(variance=share * (1 - share), matters=_MIN_SHARE / 3)
-    return found._replace(only_more=True)  # a fit on all rows may well be surer
+    known_rows = members.sum(axis=1, keepdims=True)
+    return Comparison(
+        columns=["scores"],
+        observed=(new < margins).mean(axis=0)[None],
+        rows=np.array([len(new)]),
+        by_class=ratio(members @ (known < margins), known_rows)[:, None],
+        known_rows=known_rows,
+        presence=1.0 * (known_rows > 0),
+        describe=lambda column, feature: f"leads under {margins[feature]:.3g}",
+        only_more=not reference.simulated,  # a fit on all rows may well be surer
+    )

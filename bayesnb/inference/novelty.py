@@ -8,12 +8,15 @@ import numpy as np
 from scipy import sparse
 from scipy.special import logsumexp
 
+from bayesnb.inference.unknown_words import document_lengths, expected_unknown_share, word_counts
 from bayesnb.inputs.table import Table
 from bayesnb.model.blocks import BATCH, Block, batches, draws_as_classes
 from bayesnb.model.fitted import Model
+from bayesnb.model.streams import Stream, stream_rng
 
 _ROWS = 1000
 _DRAWS = 200
+_WORD_CONCENTRATION = 10.0  # of the Beta distribution of a document's share of unknown words
 
 
 class Novelty:
@@ -24,7 +27,7 @@ class Novelty:
 
     def __init__(self, model: Model) -> None:
         self.model = model
-        rng = np.random.default_rng(model.seed(len(model.blocks), 1))
+        rng = stream_rng(model, Stream.NOVELTY)
         self.blocks = [block for block in model.blocks if block.used.any()]
         terms = sum(len(block.used) for block in self.blocks) * len(model.classes)
         size = max(100, min(_ROWS, 16 * BATCH // max(terms, 1)))
@@ -59,6 +62,8 @@ class Novelty:
             novelty[rows] = (logsumexp(logits, axis=2) > threshold).mean(axis=1)
         for block in self.blocks:
             novelty[_out_of_range(block, table)] = 1
+            if block.family.input_kind == "text":
+                novelty = np.maximum(novelty, _of_unknown_words(self.model, block, table))
         return novelty
 
 
@@ -74,6 +79,29 @@ def _out_of_range(block: Block, table: Table) -> np.ndarray | bool:
     x, (lowest, highest) = table.columns(block.columns).floats(), bounds
     span = highest - lowest
     return (((x < lowest - span) | (x > highest + span)) & (span > 0)).any(axis=1)
+
+
+def _of_unknown_words(model: Model, block: Block, table: Table) -> np.ndarray | float:
+    """Return the novelty of the words that the model does not know, which its density omits.
+
+    The chance of so many is beta-binomial. It is divided by the square of their share of the
+    document, so that it decides only where the known words have little to say.
+    """
+    from scipy.stats import betabinom
+
+    if (count := word_counts(block)) is None or not len(table):
+        return 0.0
+    lengths = np.round(document_lengths(block, table))
+    unknown = np.maximum(lengths - np.round(block.encode(table).sum(axis=1)), 0)
+    share = model.class_prior.mean @ expected_unknown_share(model, count)
+    alpha = _WORD_CONCENTRATION * share
+    beta = _WORD_CONCENTRATION * (1 - share)
+
+    novelty = np.zeros(len(table))
+    rows = np.flatnonzero(unknown)
+    chance = betabinom.sf(unknown[rows] - 1, lengths[rows], alpha, beta)
+    novelty[rows] = 1 - chance / (unknown[rows] / lengths[rows]) ** 2
+    return novelty.clip(0, 1)
 
 
 def _summed_evidence(evidence: np.ndarray, present: np.ndarray) -> np.ndarray:

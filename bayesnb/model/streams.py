@@ -30,6 +30,7 @@ class Stream(IntEnum):
     PREDICTIVE_CHECKS = 10
     NEW_SITES = 11
     SITE_COLUMN_SD = 12
+    LEVEL_HALVES = 13
 
 
 def stream_seed(model: "Model", stream: Stream) -> list[int]:

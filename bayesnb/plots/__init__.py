@@ -3,7 +3,7 @@
 For traces and forests of the parameters, give a model's `idata_` to ArviZ.
 """
 
-from bayesnb.plots.columns import effect, importance
+from bayesnb.plots.columns import drift, effect, importance
 from bayesnb.plots.distributions import boundary, densities
 from bayesnb.plots.explanations import dependence, evidence, explanation
 from bayesnb.plots.forecasts import abstention, decision_curve
@@ -15,6 +15,7 @@ __all__ = [
     "decision_curve",
     "densities",
     "dependence",
+    "drift",
     "effect",
     "evidence",
     "explanation",
