@@ -14,6 +14,7 @@ from bayesnb.inputs.table import FrameTable, Table
 from bayesnb.model.batch_checks import check_batch
 from bayesnb.model.blocks import SampledBlock
 from bayesnb.model.class_prior import labels_named_by
+from bayesnb.model.family_choice import for_further_batches
 from bayesnb.model.fitted import Model
 from bayesnb.model.row_sample import statistics_and_sample
 from bayesnb.model.rows import Rows, with_weightless_classes
@@ -51,7 +52,7 @@ class BatchMixin(ExplainingMixin):
             specification = self._specify(rows, more_to_come=True)
             _notify_of_blind_choices(self.features, specification, rows.table)
         else:
-            specification = updatable(before).specification
+            specification = for_further_batches(updatable(before), self.features)
             if not len(specification.align(rows.table, type(self).__name__)):
                 return self
         specification.require_batches()

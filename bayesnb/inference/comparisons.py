@@ -197,7 +197,9 @@ def _of_ranges(profile: Profile, table: Table, basis: _Basis) -> Comparison:
         if starts[feature] == BINS:
             return "zeros"
         ends = np.r_[-np.inf, known.edges[column], np.inf]
-        return _range_in_words(ends[starts[feature]], ends[stops[feature]])
+        low, high = ends[starts[feature]], ends[stops[feature]]
+        skips_zeros = low < 0 <= high and known.count[:, column, BINS].any()
+        return f"{'nonzero ' if skips_zeros else ''}values{_range_in_words(low, high)}"
 
     presence = ratio(known.count.sum(axis=2), profile.weight[:, None])
     return Comparison(
@@ -212,9 +214,9 @@ def _of_ranges(profile: Profile, table: Table, basis: _Basis) -> Comparison:
 
 
 def _range_in_words(low: float, high: float) -> str:
-    above = [f"over {low:.4g}"] if np.isfinite(low) else []
-    below = [f"up to {high:.4g}"] if np.isfinite(high) else []
-    return f"values {' and '.join(above + below) or 'other than zero'}"
+    above = [f" over {low:.4g}"] if np.isfinite(low) else []
+    below = [f" up to {high:.4g}"] if np.isfinite(high) else []
+    return " and".join(above + below)
 
 
 def _of_levels(model: Model, block: Block, table: Table, basis: _Basis) -> Iterator[Comparison]:

@@ -19,6 +19,7 @@ UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff"
 TOKEN_END = "\x1f"
 
 SAMPLE_ROWS = 2000
+_ROWS_TO_COUNT = 20  # that must rise, for a column to be examined as a row number
 _WORD = re.compile(rf"[{UNSPACED}]{{1,2}}|[^\s{UNSPACED}]+")
 _DATE = re.compile(r"(\d{4}[-/]\d\d?[-/]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4})([ T]\d\d?:\d\d.*)?")
 _ID_NAME = re.compile(r"(?i:(.*[\W_])?(id|uuid|index|key)|id[\W_].*|unnamed: 0)|.*[a-z](Id|ID)")
@@ -52,12 +53,23 @@ def infer_kinds(table: Table) -> list[Kind]:
         return ["category" if table.cells.dtype == bool else "number"] * table.width
     step = max(1, len(table) // SAMPLE_ROWS)
     alone = table.width == 1
+    is_plain = _are_plain_numbers(table, step)
     return [
-        "number"
-        if dtype.kind == "f" and not is_named_as_id(name)
-        else _kind(name, table.column(position), step, alone)
-        for position, (name, dtype) in enumerate(zip(table.names, table.cells.dtypes, strict=True))
+        "number" if is_plain[position] else _kind(name, table.column(position), step, alone)
+        for position, name in enumerate(table.names)
     ]
+
+
+def _are_plain_numbers(table: FrameTable, step: int) -> np.ndarray:
+    """Find at once the numeric columns that can be no ids, since a table may have thousands."""
+    dtypes = table.cells.dtypes.tolist()
+    is_plain = np.array([dtype.kind == "f" for dtype in dtypes], bool)
+    integers = np.flatnonzero([isinstance(d, np.dtype) and d.kind in "iu" for d in dtypes])
+    if len(integers):
+        first_rows = table.cells.iloc[: _ROWS_TO_COUNT * step : step, integers].to_numpy(float)
+        may_count_rows = (np.diff(first_rows, axis=0) > 0).all(axis=0)
+        is_plain[integers] = ~may_count_rows
+    return is_plain & np.array([not is_named_as_id(name) for name in table.names], bool)
 
 
 def _kind(name: Any, column: pd.Series, step: int, alone: bool) -> Kind:

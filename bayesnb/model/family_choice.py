@@ -20,7 +20,7 @@ from bayesnb.inputs.hashing import hash_rows, mixed
 from bayesnb.inputs.labels import Labels, union
 from bayesnb.inputs.table import FrameTable, SparseTable, Table
 from bayesnb.model.blocks import ExactBlock, batches
-from bayesnb.model.fitted import exact_block, softmax
+from bayesnb.model.fitted import Model, exact_block, softmax
 from bayesnb.model.rows import Rows, RowsInMemory
 from bayesnb.model.specification import BlockSpec, Specification, automatic_columns
 from bayesnb.progress import progress
@@ -90,6 +90,27 @@ def specify(
     left_out = {(name,): family for name, family in current.items() if isinstance(family, Ignore)}
     mapping = kept | left_out | {(name,): family for name, family in chosen.items()}
     return Specification.resolve(mapping, table, missing, site)
+
+
+def for_further_batches(model: Model, features: Any) -> Specification:
+    """Return the model's specification, with the bins that `"auto"` chose fixed where they are."""
+    specification = model.specification
+    if all(group.family.mergeable for group in specification.groups):
+        return specification
+    automatic = automatic_columns(features, specification.schema)
+    groups = []
+    for group, block in zip(specification.groups, model.blocks, strict=True):
+        family = group.family
+        if not family.mergeable and np.isin(group.columns, automatic).any():
+            if not isinstance(family, Histogram):
+                raise ValueError(
+                    f"'auto' gave column {group.names[0]!r} the family {family!r}, which needs all "
+                    "rows at once; give the first rows to partial_fit too, which chooses only "
+                    "among families that can be updated"
+                )
+            family = replace(family, edges=[edges.tolist() for edges in block.stats.edges])
+        groups.append(replace(group, family=family))
+    return replace(specification, groups=tuple(groups))
 
 
 def _of_piece(numbers: np.ndarray, table: Table, y: Labels) -> _Sample:

@@ -24,7 +24,7 @@ from bayesnb.plots.style import (
 
 _MAX_CLASSES = 5
 _MAX_LEVELS = 15
-_MAX_TICKS = 12
+_TICKS_PER_INCH = 2
 
 
 def importance(model: Any, X: Any, *, top: int = 15, ax: Axes | None = None) -> Axes:
@@ -173,7 +173,9 @@ def effect(
 def _draw_parts(ax: Axes, curves: Any, palette: dict[int, Any], scale: str) -> None:
     """Draw the parts of an effect side by side, each in the same width."""
     parts = pd.unique(curves["part"].values)
-    ticks, names = [], []
+    most_ticks = _TICKS_PER_INCH * ax.bbox.width / ax.figure.dpi
+    ticks = []
+    names = []
     for number, part in enumerate(parts):
         of_part = curves.isel(value=curves["part"].values == part)
         size = of_part.sizes["value"]
@@ -186,7 +188,7 @@ def _draw_parts(ax: Axes, curves: Any, palette: dict[int, Any], scale: str) -> N
                 ax.fill_between(x, *band, color=colour, alpha=0.2, linewidth=0)
         if number:
             ax.axvline(number, color=GREY, linewidth=0.6)
-        step = math.ceil(size * len(parts) / _MAX_TICKS)
+        step = math.ceil(size * len(parts) / most_ticks)
         ticks += x[::step].tolist()
         names += of_part["value"].values[::step].tolist()
     ax.set_xticks(ticks, names, fontsize="small")

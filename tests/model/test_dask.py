@@ -116,3 +116,23 @@ def test_a_cluster_survives_the_loss_of_a_worker(tmp_path):
     assert_allclose(proba, bnb.BayesianNaiveBayes().fit(X, y).predict_proba(X), atol=1e-9, rtol=0)
     in_memory = bnb.CalibratedNaiveBayes(random_state=0).fit(X, y)
     assert_allclose(calibrated.predict_proba(X), in_memory.predict_proba(X), atol=1e-3)
+
+
+def test_rows_and_labels_stay_paired_in_the_score_of_a_shuffled_or_merged_frame():
+    rng = np.random.default_rng(0)
+    label = rng.integers(3, size=3000)
+    frame = pd.DataFrame({"key": rng.integers(60, size=3000), "x": rng.normal(3 * label)})
+    model = bnb.NaiveBayes().fit(frame[["x"]], label)
+    lazy = dd.from_pandas(frame.assign(label=label, weight=1.0 + label), npartitions=6)
+    lookup = dd.from_pandas(pd.DataFrame({"key": range(60), "region": 1}), npartitions=4)
+    expected = model.score(frame[["x"]], label, 1.0 + label)
+    for moved in (lazy.shuffle("key"), lazy.merge(lookup, on="key"), lazy.set_index("key")):
+        assert model.score(moved[["x"]], moved["label"], moved["weight"]) == pytest.approx(expected)
+
+
+def test_partitions_that_are_sorted_by_a_column_are_all_remembered():
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame({"x": np.sort(rng.normal(size=30_000)), "y": rng.integers(2, size=30_000)})
+    lazy = dd.from_pandas(frame, npartitions=11)
+    model = bnb.NaiveBayes().fit(lazy[["x"]], lazy["y"])
+    assert bnb.diagnostics.drift(model, frame).loc["x", "distance"] < 0.02

@@ -59,3 +59,16 @@ def test_rows_that_come_in_pieces_get_families_that_can_take_them(data):
     lazy = bnb.BayesianNaiveBayes("auto").fit(dd.from_pandas(X, npartitions=3), y)
     assert lazy.features_["skewed"] == bnb.LogNormal()
     assert min(streamed.score(X, y), lazy.score(X, y)) > 0.75
+
+
+@pytest.mark.parametrize("kind", [bnb.NaiveBayes, bnb.BayesianNaiveBayes, bnb.CalibratedNaiveBayes])
+def test_a_chosen_histogram_goes_on_learning_in_its_bins(kind):
+    rng = np.random.default_rng(0)
+    y = rng.integers(2, size=900)
+    X = np.c_[rng.choice([-5, 0, 1, 40], 900) * (1 + y * (rng.random(900) < 0.5)), rng.normal(y)]
+    model = kind("auto").fit(X[:500], y[:500])
+    assert isinstance(model.features_[0], bnb.Histogram)
+    model.partial_fit(X[500:700], y[500:700]).partial_fit(X[700:], y[700:])
+    stats = model._model.blocks[0].stats
+    bins = np.searchsorted(stats.edges[0], X[:, 0], side="right")
+    assert np.allclose(stats.count, pd.crosstab(y, bins))
