@@ -214,11 +214,14 @@ class Classifier(ClassifierMixin, BaseEstimator, ABC):
         from sklearn.metrics import accuracy_score
 
         notify_of_other_order(X=X, y=y, sample_weight=sample_weight)
-        truth, decided, weights = y, self.predict(X), sample_weight
-        if is_lazy(X) or is_lazy(y) or is_lazy(sample_weight):
-            from bayesnb.model.dask_rows import computed_together
+        if is_lazy(X):
+            from bayesnb.model.dask_rows import gathered
 
-            truth, decided, weights = computed_together(truth, decided, weights)
+            decided, truth, weights = gathered(self.predict, X, y, sample_weight)
+        else:
+            decided = self.predict(X)
+            truth = y.compute() if is_lazy(y) else y
+            weights = sample_weight.compute() if is_lazy(sample_weight) else sample_weight
         return accuracy_score(plain_labels(truth), decided, sample_weight=weights)
 
     def _require_room(self, X: Any, width: int, what: str) -> None:

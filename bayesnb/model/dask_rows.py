@@ -30,12 +30,7 @@ class RowsInPartitions:
     def of(cls, X: Any, y: Any, sample_weight: Any, groups: Any = None) -> Self:
         if y is None:
             as_vector(y, 0)
-        blocks = _delayed(X)
-        vectors = (
-            [None] * len(blocks) if vector is None else _alongside(X, vector)
-            for vector in (y, sample_weight, groups)
-        )
-        parts = list(zip(blocks, *vectors, strict=True))
+        parts = _partitions(X, y, sample_weight, groups)
         # Enough rows to tell the kinds of column from, however small the partitions are.
         heads = (dask.delayed(_head)(*part).compute() for part in parts)
         head = next(heads)
@@ -82,16 +77,54 @@ def map_partitions(work: Callable[[Any], np.ndarray], X: Any, *, sized: bool) ->
     return da.concatenate(pieces)
 
 
-def computed_together(*vectors: Any) -> list[Any]:
-    """Compute the lazy ones among some vectors in one graph, so that their rows stay paired.
-
-    A shuffle or a merge puts rows in another order each time that it runs.
-    """
-    pieces = dask.compute(*(_delayed(vector) if is_lazy(vector) else [] for vector in vectors))
+def gathered(work: Callable[[Any], np.ndarray], X: Any, *vectors: Any) -> list[Any]:
+    """Compute `work` on `X`, and gather it with the `vectors`, all in the same order of rows."""
+    job = _shared(work)
+    (parts,) = dask.compute([(job(rows), *rest) for rows, *rest in _partitions(X, *vectors)])
     return [
-        np.concatenate([np.asarray(piece) for piece in computed]) if is_lazy(vector) else vector
-        for vector, computed in zip(vectors, pieces, strict=True)
+        None if pieces[0] is None else np.concatenate([np.asarray(piece) for piece in pieces])
+        for pieces in zip(*parts, strict=True)
     ]
+
+
+def _partitions(X: Any, *vectors: Any) -> list[tuple[Any, ...]]:
+    """Return each delayed partition of `X`, with the same rows of the `vectors` that are given."""
+    columns = [
+        position
+        for position, vector in enumerate(vectors)
+        if _is_frame(X) and _is_frame(vector) and vector.npartitions == X.npartitions
+    ]
+    if columns:
+        # A shuffle orders its rows anew for each collection, so these must become one collection.
+        joined = X.map_partitions(
+            _as_tuple,
+            *(vectors[position] for position in columns),
+            meta=(None, object),
+            enforce_metadata=False,
+            align_dataframes=False,
+        )
+        tuples = _delayed(joined)
+        blocks = [each[0] for each in tuples]
+    else:
+        blocks = _delayed(X)
+
+    matching: list[list[Any]] = []
+    for position, vector in enumerate(vectors):
+        if position in columns:
+            matching.append([each[1 + columns.index(position)] for each in tuples])
+        elif vector is None:
+            matching.append([None] * len(blocks))
+        else:
+            matching.append(_alongside(X, vector))
+    return list(zip(blocks, *matching, strict=True))
+
+
+def _is_frame(collection: Any) -> bool:
+    return is_lazy(collection) and not isinstance(collection, da.Array)
+
+
+def _as_tuple(*partitions: Any) -> tuple[Any, ...]:
+    return partitions
 
 
 def _shared(function: Callable[..., Any]) -> Callable[..., Any]:

@@ -128,6 +128,8 @@ def test_rows_and_labels_stay_paired_in_the_score_of_a_shuffled_or_merged_frame(
     expected = model.score(frame[["x"]], label, 1.0 + label)
     for moved in (lazy.shuffle("key"), lazy.merge(lookup, on="key"), lazy.set_index("key")):
         assert model.score(moved[["x"]], moved["label"], moved["weight"]) == pytest.approx(expected)
+        refitted = bnb.NaiveBayes().fit(moved[["x"]], moved["label"])
+        assert_allclose(refitted.predict_proba(frame), model.predict_proba(frame))
 
 
 def test_partitions_that_are_sorted_by_a_column_are_all_remembered():
