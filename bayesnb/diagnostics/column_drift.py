@@ -99,7 +99,7 @@ def _worst_feature(comparison: Comparison, gaps: Gaps, j: int) -> tuple[bool, fl
 def _missing_and_unseen(model: Model, table: Table) -> pd.DataFrame:
     """Return both shares for each column in use. A block of counts is one column."""
     gaps = table.missing().sum(axis=0) / len(table)
-    missing = {}
+    missing: dict[Any, float] = {}
     unseen = {}
     for block in model.blocks:
         if not block.reads_values:

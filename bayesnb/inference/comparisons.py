@@ -236,7 +236,7 @@ def _of_levels(model: Model, block: Block, table: Table, basis: _Basis) -> Itera
         common = np.flatnonzero(np.maximum(observed, pooled / pooled.sum()) >= _MIN_LEVEL_SHARE)
         names = [f"bin {level + 1}" for level in common]
         if described.levels:
-            names = [f"level {described.levels[j][level]!r}" for level in common]
+            names = [f"level {described.levels[j][level]!r}" for level in common.tolist()]
         of_common = Comparison(
             columns=[block.names[j]],
             observed=observed[None, common],

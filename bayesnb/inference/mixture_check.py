@@ -110,7 +110,8 @@ def find_gaps(comparison: Comparison, shares: np.ndarray, tolerance: Tolerance, 
     of_shares = np.var([_mixed(comparison, draw) for draw in shares], axis=0)
     rows = np.maximum(comparison.rows, 1e-9)[:, None]
     # A mixture is known as well as this many rows would show it.
-    known_rows = ratio(1, (weights**2 / np.maximum(comparison.known_rows, 1)).sum(axis=0))[:, None]
+    per_row = (weights**2 / np.maximum(comparison.known_rows, 1)).sum(axis=0)[:, None]
+    known_rows = ratio(np.ones_like(per_row), per_row)
     comparable = (comparison.rows[:, None] > 0) & (known_rows > 0)
     known_rows = np.maximum(known_rows, 1e-9)
 

@@ -1,5 +1,7 @@
 """How many of a document's words the model does not know, and how many it should expect."""
 
+from typing import Any
+
 import numpy as np
 
 from bayesnb.families.shared.moments import ratio
@@ -15,7 +17,7 @@ _BURSTINESS = 1.5
 
 def word_counts(block: Block) -> np.ndarray | None:
     """Return the training counts, of shape (classes, words), if the block keeps any."""
-    count = getattr(block.stats, "count", None)
+    count: Any = getattr(block.stats, "count", None)
     return count if block.holds_documents and np.ndim(count) == 2 else None
 
 

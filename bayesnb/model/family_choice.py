@@ -188,7 +188,8 @@ def _of_other_columns(
     default: Specification, numbers: np.ndarray, table: Table, y: Labels
 ) -> Iterator[np.ndarray]:
     for group in (group for group in default.groups if group.family.conjugate):
-        block = exact_block(group, group.family.statistics(table.columns(group.columns), y))
+        stats = group.family.statistics(table.columns(group.columns), y)
+        block = exact_block(group, stats, y.classes)
         others = ~np.isin(group.columns, numbers) | (not group.reads_values)
         if isinstance(block, ExactBlock) and others.any():
             yield block.loo_evidence(table, y)[:, others[: len(block.used)]].sum(axis=1)

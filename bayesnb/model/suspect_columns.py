@@ -133,7 +133,7 @@ def _leaks_in(block: Block, rows_per_weight: float) -> list[Any]:
         is_leak[filled] = _tells_the_class(count, frequencies.starts[filled])
     elif described.moments is not None:
         is_leak = _separates_classes(described.moments)
-    return [block.names[j] for j in np.flatnonzero(is_leak)]
+    return [block.names[j] for j in np.flatnonzero(is_leak).tolist()]
 
 
 def _thresholds_tell_the_class(profile: Profile) -> np.ndarray:
