@@ -58,7 +58,7 @@ def drift_in_words(classifier: Any, X: Any) -> pd.DataFrame:
     if not hasattr(type(classifier), "_model"):
         raise ValueError(
             f"drift needs a fitted classifier of bayesnb, and was given a "
-            f"{type(classifier).__name__}; pass the classifier itself, and the rows as it takes them"
+            f"{type(classifier).__name__}; pass the classifier itself, with rows as it takes them"
         )
     model = classifier._model
     table = model.specification.align(X, type(classifier).__name__)

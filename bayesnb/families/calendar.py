@@ -35,6 +35,7 @@ _MIN_DAYS_FOR_SEASON = 700  # two years, less the last month, which monthly date
 _MIN_DAYS_OF_MONTH = 8  # with fewer, the rows span a week at most, or are dated by month or year
 
 _NEIGHBOUR_DECAY = 0.5  # of a level's say in the prior of another, for each step between them
+_NEIGHBOURS = 6  # the effective number of levels that then have a say
 _NEIGHBOUR_SHRINKAGE = 10.0  # rows, which pull the neighbours' ratio to the class's share towards 1
 _STRENGTHS = np.logspace(0, 3, 7)  # pseudo-counts for each level
 
@@ -193,6 +194,9 @@ class Calendar(Discrete):
         centre = np.hstack([_predicted_by_neighbours(count) for count in counts.by_column])
         unit = StackedDirichlet(centre * np.repeat(stats.sizes, stats.sizes), stats.sizes)
         strength = unit.best_scale(counts.count, _STRENGTHS)
+        # A level cannot borrow more rows than its neighbours have in a class.
+        rows = unit.sums(counts.count).mean(axis=0) / stats.sizes
+        strength = 1 / (1 / strength + 1 / (_NEIGHBOURS * rows + 1))
         return replace(unit, alpha=unit.alpha * np.repeat(strength, stats.sizes))
 
     def posterior(self, prior: StackedDirichlet, stats: Any) -> StackedDirichlet:

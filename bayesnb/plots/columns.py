@@ -104,7 +104,10 @@ def drift(model: Any, X: Any, *, top: int = 15, ax: Axes | None = None) -> Axes:
     percent(ax.xaxis)
     ax.set_xlabel("Share of the rows that has moved")
     ax.set_title(f"Drift since training: {report['drifted'].sum():,} of {len(report):,} columns")
-    handles = [Patch(color=RED, label="drifted"), Patch(color=GREY, label="small, or within chance")]
+    handles = [
+        Patch(color=RED, label="drifted"),
+        Patch(color=GREY, label="small, or within chance"),
+    ]
     ax.legend(handles=handles, loc="best", fontsize="small", edgecolor="none")
     return ax
 
