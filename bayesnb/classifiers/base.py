@@ -122,9 +122,12 @@ class Classifier(ClassifierMixin, BaseEstimator, ABC):
         names = model.specification.schema.names
         if all(isinstance(name, str) for name in names):
             self.feature_names_in_ = np.array(names, dtype=object)
-        self._fitted, self._declared_classes = model, declared_classes
-        self.classes_, self.class_count_ = model.classes, model.count
-        self.class_prior_, self.n_features_in_ = model.class_prior.mean, len(names)
+        self._fitted = model
+        self._declared_classes = declared_classes
+        self.classes_ = model.classes
+        self.class_count_ = model.count
+        self.class_prior_ = model.class_prior.mean
+        self.n_features_in_ = len(names)
         return self
 
     @property
@@ -269,7 +272,8 @@ class Classifier(ClassifierMixin, BaseEstimator, ABC):
     def _save(self, path: str | os.PathLike[str], note: Any = None) -> None:
         from bayesnb.persistence import netcdf
 
-        model, settings = self._model, self.get_params(deep=False)
+        model = self._model
+        settings = self.get_params(deep=False)
         if not isinstance(settings.get("random_state"), int | np.integer | None):
             settings["random_state"] = None  # a generator has moved on; the model keeps its seed
         netcdf.write(
@@ -316,7 +320,8 @@ def _costs(costs: Any, classes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     actions = classes
     if isinstance(costs, pd.DataFrame):
         costs = costs.rename(index=plain_label, columns=plain_label)
-        labels, given = classes.tolist(), costs.columns.tolist()
+        labels = classes.tolist()
+        given = costs.columns.tolist()
         if others := [action for action in given if action not in labels]:
             actions = np.array([label for label in labels if label in given] + others, object)
         costs = costs.reindex(index=classes, columns=actions)

@@ -50,7 +50,8 @@ class ExplainingMixin(Classifier):
         model = self._model
         if by == "word":
             return self._explain_words(X)
-        names, work = model.terms, model.explain
+        names = model.terms
+        work = model.explain
         if by == "column":
             names = [PRIOR_TERM, *model.specification.schema.names]
             work = partial(columns.by_column, model)  # type: ignore[assignment]
@@ -61,7 +62,8 @@ class ExplainingMixin(Classifier):
         return self._labelled(values, X, **coords).rename("log_evidence")
 
     def _explain_words(self, X: Any) -> pd.DataFrame:
-        wide, classes = words.by_word(self._model, self._table(X)), self.classes_
+        wide = words.by_word(self._model, self._table(X))
+        classes = self.classes_
         long = wide.index.repeat(len(classes)).to_frame(index=False)
         if isinstance(X, pd.DataFrame | pd.Series) and X.index.nlevels == 1:
             long["obs"] = X.index[long["obs"].to_numpy(int)]
@@ -83,8 +85,8 @@ class ExplainingMixin(Classifier):
         """
         table = self._table(X, allow_empty=False)
         names = pd.Index(self._model.specification.schema.names, name="column", tupleize_cols=False)
-        found = pd.Series(columns.importance(self._model, table), names, name="importance")
-        return found.sort_values(ascending=False, kind="stable")
+        sizes = pd.Series(columns.importance(self._model, table), names, name="importance")
+        return sizes.sort_values(ascending=False, kind="stable")
 
     def effect(self, X: Any, column: Any, *, ci_prob: float = 0.9) -> "xr.Dataset":
         """The class probabilities with one column set to each value, averaged over the rows.
@@ -109,7 +111,9 @@ class ExplainingMixin(Classifier):
         """
         import xarray as xr
 
-        model, table, levels = self._model, self._table(X, allow_empty=False), tails(ci_prob)
+        model = self._model
+        table = self._table(X, allow_empty=False)
+        levels = tails(ci_prob)
         (position,) = model.specification.schema.positions([column])
         grid = effects.grid(model, table, position)
         mean = effects.mean_probabilities(model, table, position, grid.values)

@@ -58,29 +58,29 @@ def design(X: Any, y: Any, features: Features, max_columns: int) -> Design:
         raise ValueError(f"max_columns is {max_columns}; ask for at least one")
     whole = as_table(X)
     table, labels = sample_rows(whole, y)
-    found: list[_Column] = []
+    columns: list[_Column] = []
     complete = True
     for number, group in enumerate(Specification.resolve(features, whole).groups):
         cells = table.columns(group.columns)
         if group.family.input_kind == "category":
-            found += _categories(cells, number)
+            columns += _categories(cells, number)
             continue
         if group.family.input_kind == "any":
-            found += _numbers_and_categories(cells, number)
+            columns += _numbers_and_categories(cells, number)
             continue
         names, values, every = _numbers(group, cells, labels, max_columns)
         complete &= every
         # Counts are one term too, but one that takes its words to be independent.
         together = group.family.joint and not group.holds_documents
-        found += [
+        columns += [
             _Column(name, values[:, [j]], (number, 0 if together else j))
             for j, name in enumerate(names)
         ]
 
-    shares = np.array([_between_share(column.values, labels) for column in found])
+    shares = np.array([_between_share(column.values, labels) for column in columns])
     usable = np.flatnonzero(~np.isnan(shares))
     chosen = np.sort(usable[np.argsort(-shares[usable], kind="stable")[:max_columns]])
-    kept = [found[j] for j in chosen]
+    kept = [columns[j] for j in chosen]
     parts = [c.values if c.values.shape[1] > 1 else _normal_scores(c.values) for c in kept]
     owner = np.repeat(np.arange(len(kept)), [part.shape[1] for part in parts])
     return Design(

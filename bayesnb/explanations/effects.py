@@ -12,8 +12,11 @@ from bayesnb.inputs.table import Table
 from bayesnb.model.blocks import batches
 from bayesnb.model.fitted import Model, softmax
 
-_MAX_VALUES, _MAX_LEVELS = 41, 50
-_MAX_ROWS, _BAND_ROWS, _BAND_DRAWS = 10_000, 100, 400
+_MAX_VALUES = 41
+_MAX_LEVELS = 50
+_MAX_ROWS = 10_000
+_BAND_ROWS = 100
+_BAND_DRAWS = 400
 _MAX_SUBTRACTED = 1e8  # larger logits would leave their difference too few digits
 
 
@@ -33,7 +36,8 @@ class Grid(NamedTuple):
 
 def grid(model: Model, table: Table, position: int) -> Grid:
     """Choose the values at which to show a column's effect."""
-    name, cells = table.names[position], table.columns(np.array([position]))
+    name = table.names[position]
+    cells = table.columns(np.array([position]))
     block = next((b for b in model.blocks if b.reads_values and position in b.columns), None)
     if block is None:
         raise ValueError(f"column {name!r} is left out of the model; choose one that it uses")

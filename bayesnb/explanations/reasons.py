@@ -13,7 +13,7 @@ from bayesnb.model.fitted import PRIOR_TERM, Model
 def reasons(
     model: Model, table: Table, count: int, positive: int | None = None
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Their names, and the log odds that they give the predicted class against its closest rival.
+    """Return each row's reasons, and their log odds for the predicted class against its rival.
 
     Both have the shape (rows, count), with `None` and NaN where a row has fewer. If the
     position of a `positive` class is given, it takes the place of the predicted class.
@@ -29,8 +29,10 @@ def reasons(
     order = np.lexsort((-np.abs(log_odds), rows))
     place = pd.Series(order).groupby(rows[order]).cumcount().to_numpy()
     wanted = (place < count) & (np.abs(log_odds[order]) > 1e-9)
-    kept, place = order[wanted], place[wanted]
-    names, values = np.full((len(table), count), None), np.full((len(table), count), np.nan)
+    kept = order[wanted]
+    place = place[wanted]
+    names = np.full((len(table), count), None)
+    values = np.full((len(table), count), np.nan)
     names[rows[kept], place] = [part_name(column, word) for _, column, word in parts.index[kept]]
     values[rows[kept], place] = log_odds[kept]
     return names, values

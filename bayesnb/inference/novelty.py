@@ -45,7 +45,8 @@ class Novelty:
 
     def __call__(self, table: Table) -> np.ndarray:
         log_prior = self.model.class_prior.log
-        real, patterns = np.tile(log_prior, (len(table), 1)), list[Any]()
+        real = np.tile(log_prior, (len(table), 1))
+        patterns = []
         for block in self.blocks:
             data = block.encode(table)
             evidence = block.masked(block.log_density(data))
@@ -76,7 +77,8 @@ def _out_of_range(block: Block, table: Table) -> np.ndarray | bool:
     """Whether each row lies far beyond what a family with a flat tail simulates."""
     if (bounds := block.description.bounds) is None:
         return False
-    x, (lowest, highest) = table.columns(block.columns).floats(), bounds
+    x = table.columns(block.columns).floats()
+    lowest, highest = bounds
     span = highest - lowest
     return (((x < lowest - span) | (x > highest + span)) & (span > 0)).any(axis=1)
 

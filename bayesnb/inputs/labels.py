@@ -194,6 +194,13 @@ def union(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     return as_classes(np.union1d(first, second))
 
 
+def stacked_labels(first: Labels, second: Labels) -> Labels:
+    """Return the labels and weights of some rows and then of others, in the classes of both."""
+    classes = union(first.classes, second.classes)
+    codes = np.r_[first.among(classes).codes, second.among(classes).codes]
+    return Labels(classes, codes, np.r_[first.weights, second.weights])
+
+
 def locate(labels: np.ndarray, classes: np.ndarray) -> np.ndarray:
     """The position of each of the distinct `labels` in `classes`."""
     known = {label: position for position, label in enumerate(classes.tolist())}

@@ -75,7 +75,8 @@ class Table(ABC):
 
     def renamed(self, names: Sequence[Any]) -> Self:
         twin = copy(self)
-        twin.names, twin._factorized = names, {}
+        twin.names = names
+        twin._factorized = {}
         return twin
 
     def with_numbers(self, values: np.ndarray) -> "Table":
@@ -89,7 +90,7 @@ class Table(ABC):
         return self.with_numbers(cells)
 
     def as_frame(self) -> "FrameTable":
-        columns = {at: self.column(at).reset_index(drop=True) for at in range(self.width)}
+        columns = {j: self.column(j).reset_index(drop=True) for j in range(self.width)}
         return FrameTable(
             pd.DataFrame(columns).set_axis(self.names, axis=1), self.names, self.index
         )
@@ -189,10 +190,10 @@ class SparseTable(Table):
         return self.cells
 
     def with_columns(self, positions: Any, values: np.ndarray) -> Table:
-        at = np.asarray(positions)
-        kept = np.setdiff1d(np.arange(self.width), at)
+        replaced = np.asarray(positions)
+        kept = np.setdiff1d(np.arange(self.width), replaced)
         joined = sparse.hstack([self.cells[:, kept], sparse.csr_array(values)], format="csr")
-        return SparseTable(joined[:, np.argsort(np.r_[kept, at])], self.names, self.index)
+        return SparseTable(joined[:, np.argsort(np.r_[kept, replaced])], self.names, self.index)
 
     def missing(self) -> sparse.csr_array:
         cells = self.cells
@@ -257,7 +258,8 @@ class FewRows(FrameTable):
     def __init__(
         self, cells: Any, names: Sequence[Any], index: Any = None, objects: Any = None
     ) -> None:
-        self._frame, self.names = cells, names
+        self._frame = cells
+        self.names = names
         self._objects = cells.to_numpy(object) if objects is None else objects
         self.index = range(len(self._objects)) if index is None else index
 
@@ -268,9 +270,9 @@ class FewRows(FrameTable):
     def columns(self, positions: Positions) -> Self:
         if isinstance(positions, range) and len(positions) == self.width:
             return self
-        at = np.asarray(positions, int)
-        names = [self.names[position] for position in at.tolist()]
-        part = type(self)(lambda: self._columns(at), names, self.index, self._objects[:, at])
+        kept = np.asarray(positions, int)
+        names = [self.names[position] for position in kept.tolist()]
+        part = type(self)(lambda: self._columns(kept), names, self.index, self._objects[:, kept])
         part._factorized = self._factorized
         return part
 

@@ -41,8 +41,8 @@ class RowsInPartitions:
     @property
     def weightless_labels(self) -> np.ndarray:
         weighted = [(y, weights) for _, y, weights, _ in self.parts if weights is not None]
-        found = dask.compute(*(dask.delayed(labels_of_weight_zero)(*pair) for pair in weighted))
-        return reduce(union, found, np.empty(0))
+        labels = dask.compute(*(dask.delayed(labels_of_weight_zero)(*pair) for pair in weighted))
+        return reduce(union, labels, np.empty(0))
 
     def scaled(self, classes: np.ndarray, factors: np.ndarray) -> Self:
         return replace(self, scale=(classes, factors))
@@ -58,17 +58,20 @@ class RowsInPartitions:
         level = [job(number, *part) for number, part in enumerate(self.parts)]
         while len(level) > 1:
             starts = range(0, len(level), _FAN_IN)
-            level = [dask.delayed(_merge)(merge, level[at : at + _FAN_IN]) for at in starts]
+            level = [dask.delayed(_merge)(merge, level[i : i + _FAN_IN]) for i in starts]
         return level[0].compute()
 
 
 def map_partitions(work: Callable[[Any], np.ndarray], X: Any, *, sized: bool) -> Any:
     """A lazy array of `work` on each partition. Only if `sized` are unknown lengths computed."""
-    blocks, job = _delayed(X), _shared(work)
+    blocks = _delayed(X)
+    job = _shared(work)
     if isinstance(X, da.Array):
-        empty, lengths = work(np.empty((0, *X.shape[1:]), X.dtype)), X.chunks[0]
+        empty = work(np.empty((0, *X.shape[1:]), X.dtype))
+        lengths = X.chunks[0]
     else:
-        empty, lengths = work(X._meta), [np.nan] * len(blocks)
+        empty = work(X._meta)
+        lengths = [np.nan] * len(blocks)
     lengths = _lengths(X) if sized else lengths
     pieces = [
         da.from_delayed(job(block), (rows, *empty.shape[1:]), meta=empty)
@@ -199,5 +202,5 @@ def _summarise(
 
 
 def _merge(merge: Any, summaries: list[Any]) -> Any:
-    found = [summary for summary in summaries if summary is not None]
-    return reduce(merge, found) if found else None
+    present = [summary for summary in summaries if summary is not None]
+    return reduce(merge, present) if present else None

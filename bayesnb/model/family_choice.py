@@ -17,7 +17,7 @@ from bayesnb import families
 from bayesnb.families import Family, Gaussian, Histogram, Ignore
 from bayesnb.families.scoring import log_cell_widths
 from bayesnb.inputs.hashing import hash_rows, mixed
-from bayesnb.inputs.labels import Labels, union
+from bayesnb.inputs.labels import Labels, stacked_labels
 from bayesnb.inputs.table import FrameTable, SparseTable, Table
 from bayesnb.model.blocks import ExactBlock, batches
 from bayesnb.model.fitted import Model, exact_block, softmax
@@ -67,21 +67,27 @@ def specify(
 
     The kinds of column follow from the `table`, which may hold unlabelled rows as well.
     """
-    closed, table = not more_to_come and table is None, rows.table if table is None else table
+    is_closed = not more_to_come and table is None  # no other rows will bring other values
+    table = rows.table if table is None else table
     default = Specification.resolve(features, table, missing, site)
-    wanted, current = automatic_columns(features, default.schema), default.families
+    wanted = automatic_columns(features, default.schema)
     if not len(wanted) or isinstance(rows.table, SparseTable):
         return default
-    names, chosen = default.schema.names, dict[Any, Family]()
-    numbers = np.array([at for at in wanted if current[names[at]] == Gaussian()], int)
+
+    names = default.schema.names
+    current = default.families
+    chosen: dict[Any, Family] = {}
+    numbers = np.array([j for j in wanted if current[names[j]] == Gaussian()], int)
     if len(numbers):
         sample = rows.reduce(default, partial(_of_piece, numbers), _merged)
         in_memory = isinstance(rows, RowsInMemory) and not more_to_come
-        chosen = _choose(default, numbers, sample, in_memory, closed)
+        chosen = _choose(default, numbers, sample, in_memory, is_closed)
     if isinstance(rows.table, FrameTable):
-        dtypes = default.align(rows.table).cells.dtypes
-        ordered = (names[at] for at in wanted if getattr(dtypes.iloc[at], "ordered", False))
-        chosen |= dict.fromkeys(ordered, families.Ordinal())
+        dtypes = default.align(rows.table).cells.dtypes.tolist()
+        for position in wanted:
+            if isinstance(dtypes[position], pd.CategoricalDtype) and dtypes[position].ordered:
+                chosen[names[position]] = families.Ordinal()
+
     kept = {
         tuple(name for name in group.names if name not in chosen): group.family
         for group in default.value_groups
@@ -115,18 +121,23 @@ def for_further_batches(model: Model, features: Any) -> Specification:
 
 def _of_piece(numbers: np.ndarray, table: Table, y: Labels) -> _Sample:
     cells = table.columns(numbers)
-    x, hashes = cells.floats(), hash_rows(cells, numeric=True)
+    x = cells.floats()
+    hashes = hash_rows(cells, numeric=True)
     repeat = pd.Series(hashes).groupby([hashes, y.codes]).cumcount().to_numpy(np.uint64)
-    extremes = np.fmin.reduce(x, initial=np.inf), (x % 1 > 0).any(axis=0)
-    return _trimmed(_Sample(table, y, mixed(hashes + repeat), *extremes))
+    lowest = np.fmin.reduce(x, initial=np.inf)
+    fractional = (x % 1 > 0).any(axis=0)
+    return _trimmed(_Sample(table, y, mixed(hashes + repeat), lowest, fractional))
 
 
 def _merged(a: _Sample, b: _Sample) -> _Sample:
-    classes = union(a.y.classes, b.y.classes)
-    first, second = a.y.among(classes), b.y.among(classes)
-    y = Labels(classes, np.r_[first.codes, second.codes], np.r_[first.weights, second.weights])
-    extremes = np.minimum(a.lowest, b.lowest), a.fractional | b.fractional
-    return _trimmed(_Sample(a.table.stacked(b.table), y, np.r_[a.keys, b.keys], *extremes))
+    both = _Sample(
+        table=a.table.stacked(b.table),
+        y=stacked_labels(a.y, b.y),
+        keys=np.r_[a.keys, b.keys],
+        lowest=np.minimum(a.lowest, b.lowest),
+        fractional=a.fractional | b.fractional,
+    )
+    return _trimmed(both)
 
 
 def _trimmed(sample: _Sample) -> _Sample:
@@ -142,7 +153,9 @@ def _choose(
     in_memory: bool,
     closed: bool,
 ) -> dict[Any, Family]:
-    table, y, lowest = sample.table, sample.y, sample.lowest
+    table = sample.table
+    y = sample.y
+    lowest = sample.lowest
     size = len(table) * len(y.classes)
     jointly = size * len(numbers) * len(_CANDIDATES) <= _MAX_EVIDENCE and len(numbers) <= len(table)
     # Unless the sample is `closed`, other rows may hold a value outside the range of its columns.
@@ -158,19 +171,23 @@ def _choose(
     for number, (family, need, handicap) in enumerate(_CANDIDATES):
         progress(f"trying {family!r}")
         suited = np.flatnonzero(suits[need])
-        for at in (suited[some] for some in batches(len(suited), size)):
-            of_values, left_out = _left_out(family, table.columns(numbers[at]), y)
-            fit[at, number] = of_values - handicap
+        for batch in batches(len(suited), size):
+            columns = suited[batch]
+            of_values, left_out = _left_out(family, table.columns(numbers[columns]), y)
+            fit[columns, number] = of_values - handicap
             if jointly:
-                evidence |= {(j, number): each for j, each in zip(at, left_out, strict=True)}
+                evidence |= {(j, number): each for j, each in zip(columns, left_out, strict=True)}
     best = fit.round(6).argmax(axis=1)
     if jointly:
         logits = np.log(y.count + 1) + sum(_of_other_columns(default, numbers, table, y))
         _improve(best, evidence, logits, y)
-    chosen = {at: _CANDIDATES[number][0] for at, number in zip(numbers, best, strict=True)}
-    if not in_memory:
-        chosen = {at: _streamable(f, table.columns(np.array([at])), y) for at, f in chosen.items()}
-    return {table.names[at]: family for at, family in chosen.items()}
+    chosen = {}
+    for position, number in zip(numbers, best, strict=True):
+        family = _CANDIDATES[number][0]
+        if not in_memory:
+            family = _streamable(family, table.columns(np.array([position])), y)
+        chosen[table.names[position]] = family
+    return chosen
 
 
 def _left_out(family: Family, cells: Table, y: Labels) -> tuple[np.ndarray, np.ndarray]:
@@ -180,8 +197,10 @@ def _left_out(family: Family, cells: Table, y: Labels) -> tuple[np.ndarray, np.n
     if not isinstance(block, ExactBlock):
         return np.zeros(cells.width), np.zeros((cells.width, len(cells), len(y.classes)))
     evidence = block.loo_evidence(cells, y)
-    own = evidence[np.arange(len(cells)), :, y.codes] + log_cell_widths(family, stats, cells)
-    return y.weights @ np.nan_to_num(own).clip(max=0) * block.used, evidence.swapaxes(0, 1)
+    of_own_class = evidence[np.arange(len(cells)), :, y.codes]
+    log_probability = np.nan_to_num(of_own_class + log_cell_widths(family, stats, cells))
+    total = y.weights @ log_probability.clip(max=0)
+    return np.where(block.used, total, 0), evidence.swapaxes(0, 1)
 
 
 def _of_other_columns(
@@ -205,11 +224,9 @@ def _improve(
 
     logits = logits + sum(evidence[pair] for pair in enumerate(best))
     for column, start in enumerate(best):
-        rest, now, gains = (
-            logits - evidence[column, start],
-            score(logits.copy()),
-            {start: _MIN_GAIN},
-        )
+        rest = logits - evidence[column, start]
+        now = score(logits.copy())
+        gains = {start: _MIN_GAIN}
         for other in (n for n in range(len(_CANDIDATES)) if (column, n) in evidence and n != start):
             gain = score(rest + evidence[column, other]) - now
             error = np.sqrt(y.weights @ (gain - np.average(gain, 0, y.weights)) ** 2)

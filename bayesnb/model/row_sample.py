@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from bayesnb.inputs.labels import Labels, union
+from bayesnb.inputs.labels import Labels, stacked_labels
 from bayesnb.inputs.table import Table
 from bayesnb.model.rows import Rows, RowsInMemory, compute_statistics
 from bayesnb.model.specification import Specification, SufficientStatistics
@@ -90,9 +90,7 @@ def _joined(first: RowSample, second: RowSample, size: int) -> RowSample:
     rows = first.rows + second.rows
     first = _thinned(first, max(1, round(size * first.rows / rows)))
     second = _thinned(second, max(1, round(size * second.rows / rows)))
-    classes = union(first.y.classes, second.y.classes)
-    codes = np.r_[first.y.among(classes).codes, second.y.among(classes).codes]
-    y = Labels(classes, codes, np.r_[first.y.weights, second.y.weights])
+    y = stacked_labels(first.y, second.y)
     return RowSample(first.table.stacked(second.table), y, rows, first.groups + second.groups)
 
 

@@ -72,13 +72,14 @@ class SufficientStatistics(Record):
         """The same, in a longer list of `classes`."""
         if np.array_equal(classes, self.classes):
             return self
-        at, size = locate(self.classes, classes), len(classes)
-        statistics = tuple(stats.expand_classes(at, size) for stats in self.by_block)
-        return type(self)(classes, np.bincount(at, self.count, size), statistics)
+        positions = locate(self.classes, classes)
+        statistics = tuple(stats.expand_classes(positions, len(classes)) for stats in self.by_block)
+        return type(self)(classes, np.bincount(positions, self.count, len(classes)), statistics)
 
     def merge(self, other: Self) -> Self:
         classes = union(self.classes, other.classes)
-        first, second = self.reindex_classes(classes), other.reindex_classes(classes)
+        first = self.reindex_classes(classes)
+        second = other.reindex_classes(classes)
         pairs = zip(first.by_block, second.by_block, strict=True)
         return type(self)(classes, first.count + second.count, tuple(a.merge(b) for a, b in pairs))
 
@@ -104,34 +105,25 @@ class Specification(Record):
         schema = Schema.of(table)
         given = list(_given(features, schema))
         if site is not None:
-            at = schema.positions([site])
+            of_site = schema.positions([site])
             if isinstance(features, Family):
-                given = [(features, rest)] if len(rest := np.delete(given[0][1], at)) else []
-            given.append((Sites(), at))
-        pooled: list[tuple[Family, np.ndarray]] = []
-        for family, positions in [*given, *_inferred(table, [at for _, at in given])]:
-            if isinstance(family, Ignore):
-                continue
-            twins = (i for i, (other, _) in enumerate(pooled) if same(other, family))
-            if not family.separable or (twin := next(twins, None)) is None:
-                pooled.append((family, positions))
-            else:
-                pooled[twin] = family, np.r_[pooled[twin][1], positions]
-        blocks = [
-            (family, block)
-            for family, at in pooled
-            for block in (at[:, None] if family.single_column else [at])
-        ]
-        blocks.sort(key=lambda block: block[1].min())
-        groups = [_group(family, at, schema) for family, at in blocks]
-        # In a row of counts, a missing cell is a zero.
-        marked = [at for family, at in blocks if family.input_kind not in ("count", "site")]
+                rest = np.delete(np.arange(table.width), of_site)
+                given = [(features, rest)] if len(rest) else []
+            given.append((Sites(), of_site))
+        inferred = _inferred(table, [positions for _, positions in given])
+        blocks = _as_blocks([*given, *inferred])
+        groups = [_group(family, positions, schema) for family, positions in blocks]
+
+        marked = []
+        free_of_unit = [np.empty(0, int)]
+        for family, positions in blocks:
+            if family.input_kind not in ("count", "site"):  # in a row of counts, a gap is a zero
+                marked.append(positions)
+            if _takes_any_unit(family):
+                free_of_unit.append(positions)
         if missing == "informative" and marked:
             groups.append(_group(Missingness(), np.sort(np.concatenate(marked)), schema))
-        free = (at for family, at in blocks if _takes_any_unit(family))
-        return cls(
-            schema, tuple(groups), find_units(table, np.concatenate([np.empty(0, int), *free]))
-        )
+        return cls(schema, tuple(groups), find_units(table, np.concatenate(free_of_unit)))
 
     @property
     def value_groups(self) -> list[BlockSpec]:
@@ -142,7 +134,8 @@ class Specification(Record):
         """`X` as a table with the training columns in their order."""
         needed = (name for group in self.groups for name in group.names)
         if are_dicts(X) or (type(X) is list and not X):
-            rows, X = X, frame_of_dicts(X, self.schema.names)
+            rows = X
+            X = frame_of_dicts(rows, self.schema.names)
             check_keys(rows, self.schema.names, list(needed))
         table = self.schema.align(as_table(X), needed, owner)
         return in_units(table, self.units) if self.units else table
@@ -173,8 +166,9 @@ class Specification(Record):
         merged = first.merge(second)
         for group, stats in zip(self.groups, merged.by_block, strict=True):
             if group.family.input_kind in ("category", "site"):
-                for name, size in zip(group.names, getattr(stats, "sizes", ()), strict=False):
-                    require_few_levels(name, size)
+                known = group.family.describe_columns(stats, group.names).levels or ()
+                for name, levels in zip(group.names, known, strict=False):
+                    require_few_levels(name, len(levels))
         return merged
 
     def fit_warnings(self, totals: SufficientStatistics) -> list[str]:
@@ -211,6 +205,26 @@ class Specification(Record):
         return dict.fromkeys(self.schema.names, Ignore()) | chosen
 
 
+def _as_blocks(
+    choices: list[tuple[Family | Ignore, np.ndarray]],
+) -> list[tuple[Family, np.ndarray]]:
+    """Pool the columns of equal families wherever they allow it, in the order of the table."""
+    pooled: list[tuple[Family, np.ndarray]] = []
+    for family, positions in choices:
+        if isinstance(family, Ignore):
+            continue
+        twins = [number for number, (other, _) in enumerate(pooled) if same(other, family)]
+        if twins and family.separable:
+            pooled[twins[0]] = family, np.r_[pooled[twins[0]][1], positions]
+        else:
+            pooled.append((family, positions))
+    blocks = []
+    for family, positions in pooled:
+        parts = positions[:, None] if family.single_column else [positions]
+        blocks += [(family, part) for part in parts]
+    return sorted(blocks, key=lambda block: block[1].min())
+
+
 def _takes_any_unit(family: Family) -> bool:
     """Whether it reads numbers, and has no prior, bin edge or the like in the data's own unit."""
     settings = vars(family).values()
@@ -229,7 +243,7 @@ def _positions(key: Any, schema: Schema) -> np.ndarray:
 def automatic_columns(features: Any, schema: Schema) -> np.ndarray:
     """The positions of the columns whose family is to be chosen."""
     if not isinstance(features, Mapping):
-        return np.arange(len(schema.names) * _is_auto(features))
+        return np.arange(len(schema.names) if _is_auto(features) else 0)
     keys = (key for key, family in features.items() if _is_auto(family))
     return np.concatenate([np.empty(0, int), *(_positions(key, schema) for key in keys)])
 
@@ -267,7 +281,7 @@ def _inferred(
         return
     kinds = infer_kinds(table.columns(rest) if taken else table)
     for kind in dict.fromkeys(kinds):
-        positions = rest[[found == kind for found in kinds]]
+        positions = rest[[each == kind for each in kinds]]
         if isinstance(DEFAULT_FAMILY[kind], Ignore):
             names = ", ".join(repr(table.names[position]) for position in positions)
             way_out = "a family in features="
@@ -277,7 +291,8 @@ def _inferred(
         yield DEFAULT_FAMILY[kind], positions
 
 
-def _group(family: Family, at: np.ndarray, schema: Schema) -> BlockSpec:
-    if (np.diff(at) == 1).all():  # a range selects without copying
-        return BlockSpec(family, range(at[0], at[-1] + 1), schema.names[at[0] : at[-1] + 1])
-    return BlockSpec(family, at, [schema.names[position] for position in at])
+def _group(family: Family, positions: np.ndarray, schema: Schema) -> BlockSpec:
+    if (np.diff(positions) == 1).all():  # a range selects without copying
+        span = range(positions[0], positions[-1] + 1)
+        return BlockSpec(family, span, schema.names[span.start : span.stop])
+    return BlockSpec(family, positions, [schema.names[position] for position in positions])

@@ -51,15 +51,15 @@ def importance(model: Any, X: Any, *, top: int = 15, ax: Axes | None = None) -> 
     >>> importance(bnb.NaiveBayes().fit(X, y), X).get_yticklabels()[0].get_text()
     'petal length (cm)'
     """
-    found = model.importance(X)
-    shown = found.head(min(top, max((found > 0).sum(), 1)))
+    sizes = model.importance(X)
+    shown = sizes.head(min(top, max((sizes > 0).sum(), 1)))
     ax = axes(ax, (6.4, 1.2 + 0.28 * len(shown)))
     bars = ax.barh(range(len(shown)), shown, color=BLUE)
     ax.bar_label(bars, fmt="{:,.2f}", padding=3, fontsize="small")
     ax.set_yticks(range(len(shown)), [printable(name, 36) for name in shown.index])
     ax.margins(x=0.12, y=0.02)
     ax.invert_yaxis()
-    part = "" if len(shown) == len(found) else f" ({len(shown)} of {len(found):,})"
+    part = "" if len(shown) == len(sizes) else f" ({len(shown)} of {len(sizes):,})"
     ax.set(xlabel="Mean size of the evidence (log odds)", title=f"Importance of columns{part}")
     return ax
 
@@ -148,28 +148,29 @@ def effect(
     >>> len(effect(bnb.NaiveBayes().fit(X, y), X, "petal width (cm)").lines)
     3
     """
-    found, classes = model.effect(X, column, ci_prob=ci_prob), model.classes_
+    curves = model.effect(X, column, ci_prob=ci_prob)
+    classes = model.classes_
     if labels is not None:
         shown = locate(np.atleast_1d(labels), classes)
     elif len(classes) == 2:
         shown = np.array([1])
     else:
-        shown = np.sort(np.argsort(-np.ptp(found["mean"].values, axis=0))[:_MAX_CLASSES])
+        shown = np.sort(np.argsort(-np.ptp(curves["mean"].values, axis=0))[:_MAX_CLASSES])
     name = printable_classes(classes, 20)[shown[0]]
     scale = f"Probability of {name}" if len(shown) == 1 else "Probability"
-    scale += f", with {ci_prob:.0%} band" if "lower" in found else ""
-    levels = found.attrs["kind"] == "category"
-    height = 1.6 + min(found.sizes["value"], _MAX_LEVELS) * (0.2 + 0.08 * len(shown))
+    scale += f", with {ci_prob:.0%} band" if "lower" in curves else ""
+    levels = curves.attrs["kind"] == "category"
+    height = 1.6 + min(curves.sizes["value"], _MAX_LEVELS) * (0.2 + 0.08 * len(shown))
     ax = axes(ax, (6.4, height if levels else 3.8))
     beside = {"ncols": 1, "loc": "upper left", "bbox_to_anchor": (1, 1)}
     palette = label_classes(ax, classes, shown, **beside) if len(shown) > 1 else {shown[0]: BLUE}
-    ax.set_title(f"Effect of {printable(found.attrs['column'], 36)}")
-    if "part" in found.coords:
-        _draw_parts(ax, found, palette, scale)
+    ax.set_title(f"Effect of {printable(curves.attrs['column'], 36)}")
+    if "part" in curves.coords:
+        _draw_parts(ax, curves, palette, scale)
     elif levels:
-        _draw_levels(ax, found, palette, scale)
+        _draw_levels(ax, curves, palette, scale)
     else:
-        _draw_curves(ax, found, palette, scale)
+        _draw_curves(ax, curves, palette, scale)
     return ax
 
 
@@ -200,33 +201,36 @@ def _draw_parts(ax: Axes, curves: Any, palette: dict[int, Any], scale: str) -> N
     percent(ax.yaxis)
 
 
-def _draw_curves(ax: Axes, found: Any, palette: dict[int, Any], scale: str) -> None:
-    x, marker = found["value"].values, "o" if found.sizes["value"] <= 12 else ""
+def _draw_curves(ax: Axes, curves: Any, palette: dict[int, Any], scale: str) -> None:
+    x = curves["value"].values
+    marker = "o" if curves.sizes["value"] <= 12 else ""
     for k, colour in palette.items():
-        own = found.isel(label=k)
-        ax.plot(x, own["mean"], color=colour, linewidth=2, marker=marker, markersize=4)
-        if "lower" in own:
+        curve = curves.isel(label=k)
+        ax.plot(x, curve["mean"], color=colour, linewidth=2, marker=marker, markersize=4)
+        if "lower" in curve:
             alpha = 0.2 if len(palette) < 4 else 0.1
-            ax.fill_between(x, own["lower"], own["upper"], color=colour, alpha=alpha, linewidth=0)
+            ax.fill_between(
+                x, curve["lower"], curve["upper"], color=colour, alpha=alpha, linewidth=0
+            )
     # The values are quantiles, so these marks show where the rows lie.
     ax.vlines(x, 0, 0.025, color=GREY, linewidth=0.8, transform=ax.get_xaxis_transform())
-    ax.set(xlabel=printable(found.attrs["column"], 44), ylabel=scale)
+    ax.set(xlabel=printable(curves.attrs["column"], 44), ylabel=scale)
     ax.set_ylim(0, min(ax.get_ylim()[1], 1.02))
     percent(ax.yaxis)
 
 
-def _draw_levels(ax: Axes, found: Any, palette: dict[int, Any], scale: str) -> None:
-    common = np.sort(np.argsort(-found["rows"].values, kind="stable")[:_MAX_LEVELS])
-    shown = found.isel(value=common)
+def _draw_levels(ax: Axes, curves: Any, palette: dict[int, Any], scale: str) -> None:
+    common = np.sort(np.argsort(-curves["rows"].values, kind="stable")[:_MAX_LEVELS])
+    shown = curves.isel(value=common)
     for place, (k, colour) in enumerate(palette.items()):
-        own = shown.isel(label=k)
+        curve = shown.isel(label=k)
         y = np.arange(len(common)) + 0.7 * ((place + 0.5) / len(palette) - 0.5)
-        ax.plot(own["mean"], y, "o", color=colour, markersize=5, clip_on=False)
-        if "lower" in own:
-            ax.hlines(y, own["lower"], own["upper"], color=colour, alpha=0.6, linewidth=2)
+        ax.plot(curve["mean"], y, "o", color=colour, markersize=5, clip_on=False)
+        if "lower" in curve:
+            ax.hlines(y, curve["lower"], curve["upper"], color=colour, alpha=0.6, linewidth=2)
     pairs = zip(shown["value"].values, shown["rows"].values, strict=True)
     ax.set_yticks(range(len(common)), [f"{printable(v, 22)} ({rows:,})" for v, rows in pairs])
-    ylabel = "Level (rows)" if len(common) == found.sizes["value"] else "Commonest levels (rows)"
+    ylabel = "Level (rows)" if len(common) == curves.sizes["value"] else "Commonest levels (rows)"
     ax.set(xlabel=scale, ylabel=ylabel, ylim=(len(common) - 0.5, -0.5))
     ax.set_xlim(0, min(ax.get_xlim()[1], 1))
     percent(ax.xaxis)
