@@ -28,6 +28,7 @@ from bayesnb.weighting.term_selection import (
     column_terms,
     discretizer_for,
     forest_terms,
+    with_rare_values,
 )
 from bayesnb.weighting.terms.contingency import ContingencyTables
 from bayesnb.weighting.terms.derived_features import DerivedFeatures
@@ -109,6 +110,7 @@ def _choose_terms(base: Model, sample: Sample, dependence: bool) -> tuple[FitSta
     names = base.specification.schema.names
     families = column_terms(base, sample)
     discretizer = discretizer_for(families, sample)
+    families = [with_rare_values(group, discretizer) for group in families]
     derived = DerivedFeatures(discretizer, sample.table)
     tables = ContingencyTables(list(discretizer.features(names)), derived, SETTINGS.pseudo_count, y)
     added = added_terms(families, tables, derived, y, dependence, discretizer.names(names))

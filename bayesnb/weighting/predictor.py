@@ -202,6 +202,8 @@ class LinearPredictor:
             seed = term_group_seed(model, model.term_groups.index(group))
             scale = model.unabsorbed if group.has_few_parameters else 1
             variance += scale * group.variance(self.derived, weight.clip(0), draws, seed)
+        for group, terms in zip(model.term_groups, model.group_slices, strict=True):
+            variance += group.unweighted_variance(self.derived, model.coefficients.centre[terms])
         return variance
 
 

@@ -73,7 +73,8 @@ def _weight_log_density(prior: CoefficientPrior, weight: Any) -> Any:
     import pytensor.tensor as pt
 
     pull = pt.dot(weight, prior.precision) / 2
-    return pt.switch(weight >= 0, np.log(prior.rate) - (prior.rate + pull) * weight, -np.inf)
+    constant = np.log(np.abs(prior.rate))
+    return pt.switch(weight >= 0, constant - (prior.rate + pull) * weight, -np.inf)
 
 
 def _draw_weights(prior: CoefficientPrior, rng: np.random.Generator, size: Any) -> np.ndarray:
@@ -86,7 +87,7 @@ def _starting_weights(prior: CoefficientPrior, variable: Any, size: Any) -> Any:
     """Return about the prior mean of each weight."""
     import pytensor.tensor as pt
 
-    return pt.as_tensor(1 / (prior.rate + np.sqrt(prior.precision.diagonal())))
+    return pt.as_tensor(1 / (prior.rate.clip(0) + np.sqrt(prior.precision.diagonal())))
 
 
 def _site_logits(model: WeightedModel, named: NamedBlock, table: Table) -> Any:

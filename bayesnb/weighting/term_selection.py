@@ -1,6 +1,7 @@
 """Which terms a table gets, before any search."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import fields, replace
 from itertools import groupby
 from typing import Any
 
@@ -10,6 +11,7 @@ from bayesnb.inputs.labels import Labels
 from bayesnb.model.blocks import Block, batches
 from bayesnb.model.fitted import Model, exact_block
 from bayesnb.model.specification import BlockSpec, Specification
+from bayesnb.records import same
 from bayesnb.weighting.settings import SETTINGS
 from bayesnb.weighting.subsample import Sample
 from bayesnb.weighting.terms.base import TermGroup, block_evidence, damped
@@ -19,9 +21,12 @@ from bayesnb.weighting.terms.derived_features import DerivedFeatures
 from bayesnb.weighting.terms.discretizer import FITTED, BinnedFeature, Discretizer
 from bayesnb.weighting.terms.forest import ForestTerms
 from bayesnb.weighting.terms.multivariate import RANKS, VALUES, MultivariateTerms
+from bayesnb.weighting.terms.rare_values import RareValues
 from bayesnb.weighting.terms.settings import TERM_SETTINGS
 from bayesnb.weighting.terms.smooth import SmoothTerms, left_out_fit
 from bayesnb.weighting.terms.text import TextTerms
+from bayesnb.weighting.terms.wide import WideTerms
+from bayesnb.weighting.terms.wide_design import WideDesign
 
 
 def fitted_blocks(
@@ -51,8 +56,10 @@ def column_terms(model: Model, sample: Sample) -> list[ColumnTerms]:
     if columns > SETTINGS.max_columns:
         z = np.concatenate([_score_test(block, sample) for block in blocks]).round(6)
         rank = np.argsort(np.argsort(-z, kind="stable"))
-        most_of_noise = np.sqrt(2 * np.log(columns))
-        has_own_weight = (rank < SETTINGS.max_columns) & (z > most_of_noise)
+        threshold = np.sqrt(2 * np.log(columns))  # about the most that noise reaches
+        if columns > sample.y.weights.sum():
+            threshold *= TERM_SETTINGS.selection_margin
+        has_own_weight = (rank < SETTINGS.max_columns) & (z > threshold)
 
     masks = np.split(has_own_weight, np.cumsum([len(block.used) for block in blocks]))
     return [
@@ -100,6 +107,29 @@ def discretizer_for(users_terms: list[ColumnTerms], sample: Sample) -> Discretiz
     return Discretizer.of(numbers, documents, categories, sample.table, sample.y)
 
 
+def with_rare_values(group: ColumnTerms, discretizer: Discretizer) -> ColumnTerms:
+    """Let the counts judge the rare values of those columns that have a weight of their own."""
+    block = group.block
+    family = block.family
+    if family.joint or family.input_kind not in ("number", "category"):
+        return group
+    # A density of numbers misjudges rare values under any prior, but a prior that the user has
+    # given for levels is knowledge about them.
+    if block.description.moments is None and not _has_default_settings(family):
+        return group
+    column_of_source = {source: column for column, source in enumerate(discretizer.sources)}
+    part_of_column = {
+        column_of_source[block.columns[part]]: part
+        for part in np.flatnonzero(group.has_own_weight).tolist()
+        if block.columns[part] in column_of_source
+    }
+    return replace(group, rare_values=RareValues.of(discretizer, part_of_column))
+
+
+def _has_default_settings(family: Any) -> bool:
+    return all(same(getattr(family, field.name), field.default) for field in fields(family))
+
+
 def added_terms(
     users_terms: list[ColumnTerms],
     tables: ContingencyTables,
@@ -113,16 +143,23 @@ def added_terms(
         yield from _variant_terms(group, derived, y, dependence)
     if y.count.max() < 2:  # no row has a classmate to be predicted from
         return
-    if dependence and len(derived.discretizer.numbers):
+    yield from _wide_terms(users_terms, derived, y, dependence)
+
+    # A number that owes its variance to rare values is no normal, and too bare for a curve.
+    discretizer = derived.discretizer
+    numbers = range(len(discretizer.numbers))
+    with_rare = {column for column in numbers if discretizer.rare_cells(column)}
+    if dependence and len(with_rare) < len(numbers):
+        columns = np.delete(np.arange(discretizer.numeric), list(with_rare)) if with_rare else None
         for scale in (VALUES, RANKS):
-            yield MultivariateTerms.of(scale, derived, y)
-    smooth = SmoothTerms.of(derived, y, names)
+            yield MultivariateTerms.of(scale, derived, y, columns)
+    smooth = SmoothTerms.of(derived, y, names, skipped=with_rare)
     if smooth.curves:
         yield smooth
     stepped = [
         ((number,), False)
         for number, feature in enumerate(tables.features)
-        if _has_steps(feature, smooth)
+        if feature.column not in with_rare and _has_steps(feature, smooth)
     ]
     if stepped:
         yield ContingencyTerms.of(tables, stepped)
@@ -133,6 +170,25 @@ def forest_terms(derived: DerivedFeatures, y: Labels) -> list[TermGroup]:
     if np.count_nonzero(derived.discretizer.sizes > 1) < 2 or y.count.max() < 2:
         return []
     return [ForestTerms.of(derived, y)]
+
+
+def _wide_terms(
+    users_terms: list[ColumnTerms], derived: DerivedFeatures, y: Labels, dependence: bool
+) -> list[TermGroup]:
+    """Make the terms that read all numbers and categories, if those are too many for the others."""
+    by_kind: dict[str, list[int]] = {"number": [], "category": []}
+    for block in (group.block for group in users_terms):
+        if block.family.input_kind in by_kind:
+            used = np.broadcast_to(block.used, len(block.columns))
+            by_kind[block.family.input_kind] += np.asarray(block.columns)[used].tolist()
+    numbers, categories = sorted(by_kind["number"]), sorted(by_kind["category"])
+    columns = len(numbers) + len(categories)
+    has_few_rows = y.weights.sum() < TERM_SETTINGS.wide_rows_per_column * columns
+    if columns <= SETTINGS.max_columns and not has_few_rows:
+        return []
+    return [
+        WideTerms.of(WideDesign.of(numbers, categories, derived.table, y), derived, y, dependence)
+    ]
 
 
 def _has_steps(feature: BinnedFeature, smooth: SmoothTerms) -> bool:
@@ -157,9 +213,9 @@ def _variant_terms(
     offered = block.family.evidence_variants(block.stats, dependence)
     for counting_family, variants in groupby(offered, lambda variant: variant.statistics_of):
         if block.holds_documents:
-            terms = TextTerms.of(block, list(variants), derived, y)
-            if np.any(terms.spec.family.informative(terms.stats)):
-                yield terms
+            of_text = TextTerms.of(block, list(variants), derived, y)
+            if np.any(of_text.spec.family.informative(of_text.stats)):
+                yield of_text
             continue
         stats = block.stats
         if counting_family:
@@ -169,4 +225,5 @@ def _variant_terms(
             has_own_weight = fitted.used
             if family.joint == block.family.joint:
                 has_own_weight = has_own_weight & group.has_own_weight
-            yield ColumnTerms(fitted, has_own_weight, suffix, suffix, SETTINGS.knee)
+            terms = ColumnTerms(fitted, has_own_weight, suffix, suffix, SETTINGS.knee)
+            yield with_rare_values(terms, derived.discretizer)

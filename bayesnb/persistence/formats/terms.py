@@ -7,18 +7,22 @@ from bayesnb.weighting.terms.contingency import CellCounts, ContingencyTerms
 from bayesnb.weighting.terms.discretizer import BinnedFeature, Discretizer
 from bayesnb.weighting.terms.forest import ForestTerms
 from bayesnb.weighting.terms.multivariate import MultivariateTerms
+from bayesnb.weighting.terms.rare_values import RareValues
+from bayesnb.weighting.terms.shrunken_discriminants import Components
 from bayesnb.weighting.terms.smooth import Curve, SmoothTerms
 from bayesnb.weighting.terms.text import TextTerms
 from bayesnb.weighting.terms.trees import Trees
+from bayesnb.weighting.terms.wide import WideTerms
+from bayesnb.weighting.terms.wide_design import WideDesign
 
 RECORDS: dict[str, tuple[type, str]] = {
     "CellCounts": (CellCounts, "count sizes"),
     "Coding": (Discretizer, "numbers documents categories bins levels expected knots copy_of"),
-    "Columns": (ColumnTerms, "block apart:has_own_weight pool suffix knee"),
+    "Columns": (ColumnTerms, "block apart:has_own_weight pool suffix knee rare_values"),
     "Covariances": (
         MultivariateTerms,
         "scale covariance_types centre spread precision stats mean_strength min_variance knee "
-        "marginalise",
+        "marginalise columns",
     ),
     "Curve": (Curve, "name style column bandwidth directions"),
     "Documents": (
@@ -33,6 +37,16 @@ RECORDS: dict[str, tuple[type, str]] = {
         "name partitions:trees stats pseudo_counts knee completeness_power overlap_power",
     ),
     "Partitions": (Trees, "columns nodes roots positions fill"),
+    "RareValues": (RareValues, "columns parts cell_of_code counted stats strength least_strength"),
+    "WideComponents": (Components, "root residual_squares rows"),
+    "WideDesign": (
+        WideDesign,
+        "numbers categories levels indicated centre spread lowest highest max_rows",
+    ),
+    "WideTerms": (
+        WideTerms,
+        "design shrinkages directions scale spread error components shares keys held_out knee",
+    ),
     "SmoothTerms": (SmoothTerms, "curves stats pseudo_count knee"),
 }
 
@@ -44,5 +58,9 @@ def from_version_2(tag: str, fields: dict[str, Any]) -> None:
             fields["name"] = "nested histograms of all columns"
             fields["completeness_power"] = 4.0
             fields["overlap_power"] = 0.5
+        case "Columns":
+            fields["rare_values"] = None
+        case "Covariances":
+            fields["columns"] = None
         case "Documents":
             fields["word_count_power"] = 0.5

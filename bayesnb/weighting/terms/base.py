@@ -152,6 +152,10 @@ class TermGroup(Record, ABC):
         """Add the evidence times each term's `weight` to `out`, of shape (rows, classes)."""
         out += weight @ self.evidence(derived)
 
+    def unweighted_variance(self, derived: DerivedFeatures, weight: np.ndarray) -> Any:
+        """Give the variance of each logit that remains however small the weights are."""
+        return 0.0
+
     def document_terms(self, derived: DerivedFeatures, weight: np.ndarray) -> list[DocumentTerm]:
         """List those of the terms that read words. `weight` is as in `attribute`."""
         return []

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -22,9 +22,11 @@ from bayesnb.weighting.terms.base import (
     damping,
     drawn_variance,
 )
+from bayesnb.weighting.terms.contingency import CellCounts
 from bayesnb.weighting.terms.derived_features import DerivedFeatures
 from bayesnb.weighting.terms.draws import block_draws
-from bayesnb.weighting.terms.prior import JOINT_TERM_PRIOR, WeightPrior
+from bayesnb.weighting.terms.prior import JOINT_TERM_PRIOR, RARE_VALUE_PRIOR, WeightPrior
+from bayesnb.weighting.terms.rare_values import RareValues
 from bayesnb.weighting.terms.settings import TERM_SETTINGS
 
 _WORTH_A_COPY = 0.6  # below this share of active terms, it is faster to copy those out
@@ -32,13 +34,17 @@ _WORTH_A_COPY = 0.6  # below this share of active terms, it is faster to copy th
 
 @dataclass(frozen=True, eq=False)
 class ColumnTerms(TermGroup):
-    """The terms of one block. Those that have no weight of their own share one last weight."""
+    """The terms of one block. Those that have no weight of their own share one last weight.
+
+    The counts in `rare_values` overrule the block's family on those values.
+    """
 
     block: Block
     has_own_weight: np.ndarray
     pool: str
     suffix: str
     knee: float
+    rare_values: RareValues | None = None
 
     kind: ClassVar = "variants of the families"
 
@@ -67,19 +73,35 @@ class ColumnTerms(TermGroup):
     def priors(self) -> list[WeightPrior]:
         prior = JOINT_TERM_PRIOR if self.block.family.joint else WeightPrior(self.pool)
         priors = [prior] * np.count_nonzero(self.has_own_weight)
+        if self.rare_values:
+            for term in self.term_of_part[self.rare_values.wholly_counted]:
+                priors[term] = RARE_VALUE_PRIOR
         if pooled := np.count_nonzero(self._pooled):
             priors.append(WeightPrior(rate=TERM_SETTINGS.null_score_scale * np.sqrt(pooled)))
         return priors
 
     def evidence(self, derived: DerivedFeatures, y: Labels | None = None) -> np.ndarray:
-        return self._combined(block_evidence(self.block, derived.encoded(self.block), y))
+        if y is None:
+            return self._combined(self._undamped(derived))
+        evidence = block_evidence(self.block, derived.encoded(self.block), y)
+        if self.rare_values:
+            self.rare_values.overrule(evidence, derived, y)
+        return self._combined(evidence)
+
+    def _undamped(self, derived: DerivedFeatures) -> np.ndarray:
+        """Give the evidence of each part, up to a constant for each row and part."""
+        evidence = derived.log_density(self.block)
+        if self.rare_values:
+            evidence = evidence.copy("K")
+            self.rare_values.overrule(evidence, derived, None)
+        return evidence
 
     def cross_fitted(
         self, train: DerivedFeatures, y: Labels, test: DerivedFeatures, y_test: Labels
     ) -> np.ndarray:
         cells = train.table.columns(self.block.columns)
         block = exact_block(self.block, self.block.family.statistics(cells, y))
-        return self._combined(block.evidence(test.table))
+        return replace(self, block=block).refitted(self.statistics(train, y)).evidence(test)
 
     def _combined(self, evidence: np.ndarray) -> np.ndarray:
         """Damp the evidence of the parts, and sum that of the pooled ones."""
@@ -98,7 +120,7 @@ class ColumnTerms(TermGroup):
         return term
 
     def part_evidence(self, derived: DerivedFeatures) -> np.ndarray:
-        return damped(derived.log_density(self.block), self.knee)
+        return damped(self._undamped(derived), self.knee)
 
     def with_block(self, old: Block, new: Block) -> Self:
         if self.block.stats is not old.stats:
@@ -109,7 +131,7 @@ class ColumnTerms(TermGroup):
 
     def add_weighted(self, derived: DerivedFeatures, weight: np.ndarray, out: np.ndarray) -> None:
         part_weight = np.append(weight, 0)[self.term_of_part]
-        evidence = derived.log_density(self.block)
+        evidence = self._undamped(derived)
         active = part_weight > 0
         if active.mean() < _WORTH_A_COPY:
             evidence = evidence.swapaxes(1, 2).compress(active, axis=2).swapaxes(1, 2)
@@ -118,7 +140,7 @@ class ColumnTerms(TermGroup):
 
     def attribute(self, derived: DerivedFeatures, weight: np.ndarray, out: Attribution) -> None:
         block = self.block
-        evidence = derived.log_density(block)
+        evidence = self._undamped(derived)
         if block.family.joint:
             shares = block_shares(block, derived.encoded(block), evidence.copy())
             out.add(block.columns, damped_shares(shares, self.knee, weight[0]))
@@ -137,15 +159,20 @@ class ColumnTerms(TermGroup):
         factor = np.ones((len(derived.table), 1))
         return [DocumentTerm(self.block, data, factor, weight.T, self.knee)]
 
-    def statistics(self, derived: DerivedFeatures, y: Labels) -> None:
-        return None
+    def statistics(self, derived: DerivedFeatures, y: Labels) -> CellCounts | None:
+        return self.rare_values.statistics(derived, y) if self.rare_values else None
 
-    def refitted(self, stats: None) -> Self:
-        return self
+    def refitted(self, stats: CellCounts | None) -> Self:
+        if self.rare_values is None or stats is None:
+            return self
+        return replace(self, rare_values=replace(self.rare_values, stats=stats))
 
     def with_classes(self, positions: np.ndarray, classes: int) -> Self:
         stats = self.block.stats.expand_classes(positions, classes)
-        return replace(self, block=exact_block(self.block, stats))
+        expanded = replace(self, block=exact_block(self.block, stats))
+        if self.rare_values is None:
+            return expanded
+        return expanded.refitted(self.rare_values.stats.expand_classes(positions, classes))
 
     def updated(self, over_rows: OverRows, blocks: Sequence[tuple[Block, Block]]) -> Self:
         block = next((new for old, new in blocks if _share_statistics(old, self.block)), None)
@@ -157,13 +184,23 @@ class ColumnTerms(TermGroup):
         # A column that has only now begun to vary joins the pool, or else gets its own weight.
         crowded = self._pooled.any() or block.used.sum() > SETTINGS.max_columns
         has_own_weight = self.has_own_weight if crowded else self.has_own_weight | block.used
-        return replace(self, block=block, has_own_weight=has_own_weight)
+        updated = replace(self, block=block, has_own_weight=has_own_weight)
+        if self.rare_values is None:
+            return updated
+        return updated.refitted(self.rare_values.stats.merge(over_rows(self.statistics)))
 
     def variance(
         self, derived: DerivedFeatures, weight: np.ndarray, draws: int, seed: list[int]
     ) -> np.ndarray:
         drawn = block_draws(self.block, derived.encoded(self.block), draws, seed)
+        if self.rare_values:
+            self.rare_values.silence(drawn, derived)
         return drawn_variance(self._combined(drawn), weight)
+
+    def unweighted_variance(self, derived: DerivedFeatures, weight: np.ndarray) -> Any:
+        if self.rare_values is None:
+            return 0.0
+        return self.rare_values.variance(derived, np.append(weight, 0)[self.term_of_part])
 
 
 def _share_statistics(first: Block, second: Block) -> bool:

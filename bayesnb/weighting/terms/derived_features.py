@@ -69,6 +69,8 @@ class DerivedFeatures:
 
     def encoded(self, block: Block) -> Any:
         """Give the block's data. Blocks over the same statistics share it."""
+        # The statistics are kept too, so that no others can take over their identity.
+        self._kept["statistics", id(block.stats)] = block.stats
         if tokens := self._tokens(block):
             return self.once(id(block.stats), tokens.counts)
         return self.once(id(block.stats), lambda: block.encode(self.table))

@@ -20,6 +20,7 @@ from bayesnb.model.specification import BlockSpec
 from bayesnb.records import Record
 from bayesnb.weighting.settings import SETTINGS
 from bayesnb.weighting.terms import binning
+from bayesnb.weighting.terms.rare_cells import Cells, cells_of_levels, cells_of_number
 from bayesnb.weighting.terms.settings import TERM_SETTINGS
 
 EVEN = "bins"
@@ -200,13 +201,30 @@ class Discretizer(Record):
             *(str(columns[position]) for position in self.categories),
         ]
 
+    def rare_cells(self, column: int) -> Cells | None:
+        """Merge a column's codes into cells, or give `None` if it has no rare values."""
+        count = self.counts[column]
+        if count.shape[1] < 2 or len(self.numbers) <= column < self.numeric:
+            return None
+        if column >= self.numeric:
+            return cells_of_levels(count)
+        _, knots = self._padded
+        return cells_of_number(count, knots[column, : count.shape[1]])
+
     def features(self, columns: Sequence[Any]) -> Iterator[BinnedFeature]:
-        """Yield each distinct way to coarsen each column."""
+        """Yield each distinct way to coarsen each column.
+
+        A rare value has no level, since its rows would be fewer still in a joint histogram.
+        """
         growth = SETTINGS.growth(self.rows)
         for column, (name, count) in enumerate(zip(self.names(columns), self.counts, strict=True)):
             if count.shape[1] < 2:
                 continue
             styles = _binnings(count, growth) if column < self.numeric else _lumpings(count, growth)
+            if cells := self.rare_cells(column):
+                is_rare = cells.is_rare[cells.of_code]
+                styles = {style: _without(level, is_rare) for style, level in styles.items()}
+                styles = {style: level for style, level in styles.items() if level.max() > 0}
             # Of the styles that give the same levels, the first lends its name.
             distinct = {tuple(level.tolist()): style for style, level in reversed(styles.items())}
             for level, style in distinct.items():
@@ -244,6 +262,13 @@ def _binnings(count: np.ndarray, growth: float) -> dict[str, np.ndarray]:
 def _lumpings(count: np.ndarray, growth: float) -> dict[str, np.ndarray]:
     """Lump a category's rare levels. Those that are kept grow with the square root of the rows."""
     return {LEVELS: lump_rare_levels(count, round(TERM_SETTINGS.max_levels * growth**1.5))}
+
+
+def _without(level: np.ndarray, is_dropped: np.ndarray) -> np.ndarray:
+    """Give some codes the level -1, and number the levels that remain from zero."""
+    renumbered = np.full(len(level), -1)
+    renumbered[~is_dropped] = np.unique(level[~is_dropped], return_inverse=True)[1]
+    return renumbered
 
 
 def _fine_bins(weights: np.ndarray, column: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

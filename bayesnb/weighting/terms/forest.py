@@ -25,7 +25,7 @@ from bayesnb.weighting.terms.base import CountedTerms, damped, damped_shares, da
 from bayesnb.weighting.terms.binning import class_shares
 from bayesnb.weighting.terms.contingency import CellCounts
 from bayesnb.weighting.terms.derived_features import DerivedFeatures
-from bayesnb.weighting.terms.prior import JOINT_TERM_PRIOR, WeightPrior
+from bayesnb.weighting.terms.prior import WeightPrior
 from bayesnb.weighting.terms.settings import TERM_SETTINGS
 from bayesnb.weighting.terms.trees import Trees
 
@@ -83,7 +83,7 @@ class ForestTerms(CountedTerms):
 
     @property
     def priors(self) -> list[WeightPrior]:
-        return [JOINT_TERM_PRIOR] * len(self.pseudo_counts)
+        return [WeightPrior(sd=TERM_SETTINGS.forest_weight_sd)] * len(self.pseudo_counts)
 
     @cached_property
     def _rows(self) -> np.ndarray:

@@ -55,6 +55,7 @@ class _Gaps(NamedTuple):
 @dataclass(frozen=True, eq=False)
 class MultivariateTerms(CountedTerms):
     """These terms read the numbers on one `scale`, their values or their ranks, standardised.
+    They read only some `columns` of the discretizer, if those are given.
 
     In the statistics, a missing cell is filled in from the row's other cells, under one `precision`
     for all classes. In the evidence it is marginalised out. A model of the first release does not
@@ -71,12 +72,15 @@ class MultivariateTerms(CountedTerms):
     min_variance: float
     knee: float
     marginalise: bool = True
+    columns: np.ndarray | None = None
 
     kind: ClassVar = "multivariate normals"
 
     @classmethod
-    def of(cls, scale: str, derived: DerivedFeatures, y: Labels) -> Self:
-        x = _numbers(derived, scale)
+    def of(
+        cls, scale: str, derived: DerivedFeatures, y: Labels, columns: np.ndarray | None = None
+    ) -> Self:
+        x = _numbers(derived, scale, columns)
         moments = Moments.of(as_cells(x), y)
         centre = moments.pooled.mean
         spread = np.sqrt(moments.total_variance)
@@ -100,6 +104,7 @@ class MultivariateTerms(CountedTerms):
             mean_strength=TERM_SETTINGS.mean_strength,
             min_variance=TERM_SETTINGS.min_variance,
             knee=TERM_SETTINGS.multivariate_knee,
+            columns=columns,
         )
 
     @property
@@ -151,8 +156,12 @@ class MultivariateTerms(CountedTerms):
             predictives.append(predictive)
         return predictives
 
+    @property
+    def _read_columns(self) -> np.ndarray:
+        return np.arange(len(self.centre)) if self.columns is None else self.columns
+
     def _standardised(self, derived: DerivedFeatures) -> np.ndarray:
-        return _standardised(_numbers(derived, self.scale), self.centre, self.spread)
+        return _standardised(_numbers(derived, self.scale, self.columns), self.centre, self.spread)
 
     def _cells(self, derived: DerivedFeatures) -> tuple[Table, np.ndarray]:
         """Give the standardised numbers, and a factor on each row's evidence."""
@@ -176,7 +185,7 @@ class MultivariateTerms(CountedTerms):
         return damped(np.hstack(by_term) * factor[:, None, None], self.knee)
 
     def completeness(self, derived: DerivedFeatures) -> np.ndarray:
-        return derived.completeness(slice(len(self.centre)))
+        return derived.completeness(self._read_columns)
 
     def add_weighted(self, derived: DerivedFeatures, weight: np.ndarray, out: np.ndarray) -> None:
         z = self._standardised(derived)
@@ -203,7 +212,10 @@ class MultivariateTerms(CountedTerms):
             shares = block_shares(block, data, block.log_density(data))
             if not self.marginalise:
                 shares = shares * factor
-            out.add(derived.discretizer.sources, damped_shares(shares, self.knee, term_weight))
+            out.add(
+                derived.discretizer.sources[self._read_columns],
+                damped_shares(shares, self.knee, term_weight),
+            )
 
     def variance(
         self, derived: DerivedFeatures, weight: np.ndarray, draws: int, seed: list[int]
@@ -221,8 +233,9 @@ class MultivariateTerms(CountedTerms):
         return replace(self, covariance_types=tuple(compress(self.covariance_types, active)))
 
 
-def _numbers(derived: DerivedFeatures, scale: str) -> np.ndarray:
-    return derived.values if scale == VALUES else derived.ranks
+def _numbers(derived: DerivedFeatures, scale: str, columns: np.ndarray | None) -> np.ndarray:
+    numbers = derived.values if scale == VALUES else derived.ranks
+    return numbers if columns is None else numbers[:, columns]
 
 
 def _standardised(x: np.ndarray, centre: np.ndarray, spread: np.ndarray) -> np.ndarray:

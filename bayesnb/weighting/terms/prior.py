@@ -26,6 +26,12 @@ JOINT_TERM_PRIOR = WeightPrior(sd=TERM_SETTINGS.joint_weight_sd)
 TABLE_PRIOR = WeightPrior(rate=TERM_SETTINGS.table_rate)
 """A contingency table."""
 
+RARE_VALUE_PRIOR = WeightPrior(
+    sd=TERM_SETTINGS.rare_weight_sd,
+    rate=-TERM_SETTINGS.rare_weight / TERM_SETTINGS.rare_weight_sd**2,
+)
+"""A column that is judged by its counts. A negative rate moves the normal's centre up."""
+
 
 def weight_prior(priors: Sequence[WeightPrior]) -> tuple[np.ndarray, np.ndarray]:
     """Give `rate` and `precision` of the log density `-rate @ w - w @ precision @ w / 2`, `w >= 0`.

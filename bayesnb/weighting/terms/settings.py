@@ -16,10 +16,18 @@ class TermSettings:
     """That common degree lies between none and the weight 1 of plain Naive Bayes."""
     joint_weight_sd: float = 1.0
     """A term of many columns or words could predict by itself, with a weight near 1."""
+    forest_weight_sd: float = 1.0
+    """The forest's evidence is an average of shrunken shares, and often needs a weight above 1."""
+    discriminant_weight_sd: float = 0.3
+    """The discriminants of a wide table are much alike, and do best with much the same weight."""
     weight_rate: float = 1.0
     """The slope of the likelihood that a term needs to get any weight."""
     table_rate: float = 3.0
     """Chance gives steeper slopes to contingency tables, which have more parameters."""
+    rare_weight: float = 0.8
+    """Counts that are shrunk already deserve a weight near 1, which their few rows cannot earn."""
+    rare_weight_sd: float = 0.4
+    """They can still lose it, as where several flags mark the same rows."""
     null_score_scale: float = 3.0
     """The slope that a sum of noise columns seldom passes, over the root of their number."""
 
@@ -48,6 +56,18 @@ class TermSettings:
     the fewest bins in which it differs from the other."""
     monotone_margin: float = 2.0
     """The nats by which a curve must beat its monotone version before it may turn."""
+
+    # Rare values.
+    rare_class_rows: float = 10.0
+    """A value is rare if the smallest class would have fewer rows with it, were it unrelated."""
+    rare_share: float = 0.2
+    """The rare values of a column hold at most this share of its rows in all."""
+    rare_level_share: float = 0.02
+    """A commoner level has had its say in the strength of its family's prior."""
+    rare_variance_share: float = 1 / 3
+    """With less of a number's variance, its rare values are only the tail of its distribution."""
+    rare_strengths: tuple[float, ...] = (0.5, 1.0, 2.0, 4.0, 8.0)
+    """The rows with which the count of a rare value in a class may be shrunk to its expectation."""
 
     # Terms that read the whole row.
     multivariate_knee: float = 16.0
@@ -88,6 +108,47 @@ class TermSettings:
     """It keeps the correlations invertible when columns are copies."""
     max_covariance_numbers: int = 2**22
     """Past this, covariances for each class cost more time than they are worth."""
+
+    # Wide tables.
+    shrinkages: tuple[tuple[str, float, float], ...] = (
+        ("all columns, shrinkage 1e-05", 1e-5, 0.0),
+        ("all columns, shrinkage 0.003", 0.003, 0.0),
+        ("all columns, shrinkage 0.1", 0.1, 0.0),
+        ("all columns, shrinkage 3", 3.0, 0.0),
+        ("telling columns, shrinkage 0.1", 0.1, 1.0),
+        ("telling columns, shrinkage 3", 3.0, 1.0),
+    )
+    """Each is a `Shrinkage`. Spectra need the least, and noisy assays the most."""
+    naive_shrinkages: tuple[tuple[str, float, float], ...] = (
+        ("all columns, without correlations", 1e6, 0.0),
+        ("telling columns, without correlations", 1e6, 1.0),
+    )
+    """Without dependence the covariance is shrunk all the way, which is Naive Bayes."""
+    wide_rows_per_column: float = 0.0
+    """A table of fewer rows than this for each column is wide too."""
+    selection_margin: float = 2.0
+    """With more columns than rows, one that is singled out must pass what noise reaches by this
+    factor. Short of that, being chosen flatters it more than leaving a row out can undo."""
+    wide_folds: tuple[int, int] = (10, 4)
+    """For cross-fitting up to `few_wide_rows`, and more."""
+    few_wide_rows: int = 500
+    """With more, a fit on three quarters of the rows is close to that on all."""
+    wide_rows: int = 1500
+    """The discriminants take time that is cubic in this many rows. A sample stands for more."""
+    wide_cells: int = 2**22
+    """More rows are used as long as they have no more cells than this."""
+    max_range: float = 4.0
+    """A standardised feature spans at most this, as most of a normal one does."""
+    range_margin: float = 0.5
+    """A new value counts up to this share of its column's range beyond that range."""
+    max_indicators: int = 8
+    """The levels of a column that the discriminants tell apart, which bounds their memory."""
+    max_separation: float = 20.0
+    """Classes whose scores lie this many standard deviations apart are as good as separate."""
+    components: int = 24
+    """They fill in missing cells and remember the rows for updates. Each takes 4 bytes a column."""
+    filling_rounds: int = 3
+    """Missing training cells and the components are estimated in turn this many times."""
 
     # Text.
     length_powers: tuple[tuple[str, float], ...] = (

@@ -1,5 +1,6 @@
 """Kernel-smoothed histograms of single numbers, on the scale of their ranks."""
 
+from collections.abc import Container
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import compress
@@ -56,14 +57,17 @@ class SmoothTerms(CountedTerms):
     cost: ClassVar = 0.25
 
     @classmethod
-    def of(cls, derived: DerivedFeatures, y: Labels, names: list[str]) -> Self:
+    def of(
+        cls, derived: DerivedFeatures, y: Labels, names: list[str], skipped: Container[int] = ()
+    ) -> Self:
+        """Make the curves of all numeric columns but the `skipped` ones."""
         counts = derived.discretizer.counts[: derived.discretizer.numeric]
         narrowing = (y.weights.sum() / 1000) ** -0.2  # the usual rate of a kernel's best width
         free_to_turn = np.zeros(len(y.classes), int)
         curves = []
         for column, count in enumerate(counts):
             for style, bandwidth, min_bins in TERM_SETTINGS.curve_styles:
-                if count.shape[1] >= min_bins:
+                if count.shape[1] >= min_bins and column not in skipped:
                     free = Curve(names[column], style, column, bandwidth * narrowing, free_to_turn)
                     curves.append(_monotone_where_it_fits(free, count))
         stats = _joined([counts[curve.column] for curve in curves], len(y.classes))
