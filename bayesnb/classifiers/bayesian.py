@@ -7,24 +7,27 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 import numpy as np
 
 from bayesnb.classifiers.bayesian_base import BaseBayesianNB
+from bayesnb.classifiers.densities import DensityMixin
 from bayesnb.classifiers.incremental import IncrementalMixin
-from bayesnb.inference import compat, nuts, simulation
+from bayesnb.inference import compat, nuts, own_draws, simulation
 from bayesnb.inference.coords import named_blocks
 from bayesnb.inference.loo import loo_logits, loo_result
 from bayesnb.inference.predictive_checks import check_groups
+from bayesnb.inputs.indexes import notify_of_other_order
 from bayesnb.inputs.labels import Labels, as_groups, as_vector, as_weights
 from bayesnb.inputs.table import Table
 from bayesnb.model.fitted import Model, softmax
 from bayesnb.model.rows import Rows, compute_statistics, map_rows
 from bayesnb.model.specification import Features, Specification, SufficientStatistics
 from bayesnb.model.training import training_rows
+from bayesnb.model.training_summary import notify_of_omitted
 from bayesnb.notices import notify
 
 if TYPE_CHECKING:
     import pymc as pm
 
 
-class BayesianNaiveBayes(BaseBayesianNB, IncrementalMixin):
+class BayesianNaiveBayes(DensityMixin, BaseBayesianNB, IncrementalMixin):
     """Naive Bayes with a posterior: exact where the priors are conjugate, by NUTS otherwise.
 
     `predict_proba` is the normalised posterior predictive. It carries the uncertainty that comes
@@ -147,6 +150,9 @@ class BayesianNaiveBayes(BaseBayesianNB, IncrementalMixin):
     def with_posterior(self, idata: Any) -> Self:
         """A copy that predicts from draws which you sampled, from `to_pymc` or your own model.
 
+        Your own variables and `sample_stats` stay in its `idata_`. It still predicts with the
+        families' densities, so a likelihood of your own belongs in a `Likelihood` instead.
+
         Parameters
         ----------
         idata : DataTree or InferenceData
@@ -156,7 +162,7 @@ class BayesianNaiveBayes(BaseBayesianNB, IncrementalMixin):
         -------
         classifier
         """
-        return copy(self)._set_fitted(nuts.with_posterior(self._model, idata))
+        return copy(self)._set_fitted(own_draws.with_posterior(self._model, idata))
 
     def to_arviz(self, X: Any, y: Any, sample_weight: Any = None) -> Any:
         """`idata_`, with the groups that predictive checks and prior sensitivity need.
@@ -164,7 +170,8 @@ class BayesianNaiveBayes(BaseBayesianNB, IncrementalMixin):
         These are `prior`, `prior_predictive` and `posterior_predictive` (200 data sets each, of
         all but word counts), `observed_data`, `log_prior`, and a `log_likelihood` with one value
         for each row. The posterior predictive `y` is drawn given the real rows, so that
-        `az.plot_ppc_pava` shows the classifier's calibration.
+        `az.plot_ppc_pava` shows the classifier's calibration. The labels that the replicated
+        cells were drawn from are `simulated_y`.
 
         Parameters
         ----------
@@ -177,6 +184,7 @@ class BayesianNaiveBayes(BaseBayesianNB, IncrementalMixin):
         DataTree, or InferenceData under ArviZ 0.23
         """
         model = self._model
+        notify_of_omitted(model.training, sample_weight, None)
         return compat.to_arviz(check_groups(model, *labelled_rows(model, X, y, sample_weight)))
 
     def loo_proba(
@@ -200,6 +208,7 @@ class BayesianNaiveBayes(BaseBayesianNB, IncrementalMixin):
         array of shape (rows, classes)
         """
         model = self._model
+        notify_of_omitted(model.training, sample_weight, None)
         return softmax(loo_logits(model, *labelled_rows(model, X, y, sample_weight, groups))[0])
 
     def loo(
@@ -230,6 +239,7 @@ class BayesianNaiveBayes(BaseBayesianNB, IncrementalMixin):
         if target not in ("label", "joint"):
             raise ValueError(f"target is {target!r}; use 'label' or 'joint'")
         model = self._model
+        notify_of_omitted(model.training, sample_weight, None)
         table, labels = labelled_rows(model, X, y, sample_weight, groups)
         left_out, pareto_k = loo_logits(model, table, labels)
         width = len(model.terms) * len(model.classes)
@@ -266,6 +276,7 @@ def labelled_rows(
     model: Model, X: Any, y: Any, sample_weight: Any = None, groups: Any = None
 ) -> tuple[Table, Labels]:
     """Rows in memory, in the model's columns and classes."""
+    notify_of_other_order(X=X, y=y, sample_weight=sample_weight, groups=groups)
     table = model.specification.align(X)
     labels = Labels.of(as_vector(y, len(table)), as_weights(sample_weight, len(table)), table.index)
     return table, replace(labels.among(model.classes), groups=as_groups(groups, len(table)))

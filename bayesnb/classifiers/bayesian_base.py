@@ -12,10 +12,11 @@ from scipy.special import entr
 from bayesnb.classifiers.explaining import ExplainingMixin
 from bayesnb.families.scoring import has_stale_predictive
 from bayesnb.inference import compat
-from bayesnb.inference.draws import posterior_groups, summarise
+from bayesnb.inference.draws import posterior_groups, summarise, summarise_contrast
 from bayesnb.inference.mixture_check import Reference, mismatch, simulated_reference
 from bayesnb.inference.novelty import Novelty
 from bayesnb.inference.prevalence import likelihood_model, prevalence_draws
+from bayesnb.inputs.labels import locate
 from bayesnb.inputs.schema import suggest
 from bayesnb.inputs.table import Table
 from bayesnb.inputs.validation import require_count, seed_from, tails
@@ -88,7 +89,27 @@ class BaseBayesianNB(ExplainingMixin):
         DataFrame of shape (parameters, 4 or 6)
         """
         self._notify_of_units()
-        return summarise(self._groups(), ci_prob)
+        return summarise(self._groups(), ci_prob, self._model)
+
+    def contrast(self, a: Any, b: Any, ci_prob: float = 0.9) -> pd.DataFrame:
+        """How each parameter of class `a` differs from that of class `b`.
+
+        Parameters
+        ----------
+        a, b : labels
+        ci_prob : float
+            The probability of each interval.
+
+        Returns
+        -------
+        DataFrame
+            As `summary`, of `a` less `b`. `prob_greater` is the probability that this is positive.
+        """
+        first, second = locate(np.array([a, b], object), self.classes_)
+        if first == second:
+            raise ValueError(f"a and b are both {a!r}; give two different classes")
+        self._notify_of_units()
+        return summarise_contrast(self._groups(), first, second, ci_prob, self._model)
 
     def _notify_of_units(self) -> None:
         specification = self._model.specification

@@ -91,6 +91,6 @@ def _shown(block: Block) -> Sequence[int]:
 def _row(block: Block, term: int, given: Mapping[Any, Any]) -> tuple[str, str, str]:
     prior = getattr(block, "prior", None)
     note = "" if prior is None else block.family.describe_prior(prior, term)
-    note = note if block.used[term] else "constant, so no evidence"
+    note = note if block.used[term] else block.description.unused
     family = given[block.names[0]] if block.reads_values else block.family
     return str(block.terms[term]), shorten(repr(family), _WIDEST, placeholder=" ...)"), note

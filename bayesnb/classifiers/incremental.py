@@ -14,8 +14,10 @@ from bayesnb.inputs.schema import Schema
 from bayesnb.inputs.table import Table, as_table
 from bayesnb.model.blocks import Block
 from bayesnb.model.fitted import Model
+from bayesnb.model.row_sample import sample_in_memory
 from bayesnb.model.rows import Rows, RowsInMemory, compute_statistics
 from bayesnb.model.specification import BlockSpec, Specification, SufficientStatistics
+from bayesnb.model.summarising import with_merged_summary
 from bayesnb.model.training import training_rows
 from bayesnb.model.unlabelled import stacked, with_unlabelled
 from bayesnb.progress import showing_progress
@@ -60,10 +62,13 @@ class IncrementalMixin(BatchMixin):
     @showing_progress()
     def _fit_with_unlabelled(self, rows: RowsInMemory, table: Table) -> Self:
         specification = self._specify(rows, table=table)
+        sample = sample_in_memory(rows, specification)
         if specification.groups and (found := with_unlabelled(specification, table, rows.labels())):
             soft = replace(found[1], weightless_labels=rows.weightless_labels)
-            return self._fit_totals(specification, found[0], soft)
-        return self._fit_totals(specification, compute_statistics(rows, specification), rows)
+            return self._fit_totals(specification, found[0], soft, sample)
+        return self._fit_totals(
+            specification, compute_statistics(rows, specification), rows, sample
+        )
 
     @available_if(streams)
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
@@ -130,7 +135,9 @@ class IncrementalMixin(BatchMixin):
             SufficientStatistics(other.classes_, other.class_count_, aligned),
         )
         declared = self._declared_classes and other._declared_classes
-        return copy(self)._set_fitted(self._from_statistics(ours, totals), declared)
+        model = self._from_statistics(ours, totals)
+        model = with_merged_summary(model, self._model, other._model)
+        return copy(self)._set_fitted(model, declared)
 
 
 def _statistics_of(block: Block, group: BlockSpec) -> Statistics:

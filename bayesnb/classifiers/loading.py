@@ -12,14 +12,15 @@ from bayesnb.persistence import netcdf
 _BY_TAG = {kind._tag: kind for kind in (NaiveBayes, BayesianNaiveBayes, CalibratedNaiveBayes)}
 
 
-def load(path: str | os.PathLike[str], *, families: Iterable[type] = ()) -> Any:
+def load(path: str | os.PathLike[str], *, families: Iterable[Any] = ()) -> Any:
     """Read a classifier that `save` wrote. No code from the file is run.
 
     Parameters
     ----------
     path : path
-    families : iterable of type
-        The families that the model uses from outside the package.
+    families : iterable of types and functions
+        The families that the model uses from outside the package, and the function of each
+        `Likelihood`.
 
     Returns
     -------
@@ -37,7 +38,7 @@ def load(path: str | os.PathLike[str], *, families: Iterable[type] = ()) -> Any:
     return load_with_note(path, families)[0]
 
 
-def load_with_note(path: str | os.PathLike[str], families: Iterable[type] = ()) -> tuple[Any, Any]:
+def load_with_note(path: str | os.PathLike[str], families: Iterable[Any] = ()) -> tuple[Any, Any]:
     """The classifier, and the note that the command line saved with it."""
     contents = netcdf.read(path, families)
     if (kind := _BY_TAG.get(contents.classifier)) is None:

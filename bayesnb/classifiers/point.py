@@ -2,13 +2,14 @@
 
 from typing import Any, ClassVar
 
+from bayesnb.classifiers.densities import DensityMixin
 from bayesnb.classifiers.incremental import IncrementalMixin
 from bayesnb.model.fitted import Model
 from bayesnb.model.rows import Rows
 from bayesnb.model.specification import Features, Specification, SufficientStatistics
 
 
-class NaiveBayes(IncrementalMixin):
+class NaiveBayes(DensityMixin, IncrementalMixin):
     """Naive Bayes with point estimates, fitted in one pass.
 
     It picks classes well, and overstates its probabilities when columns are correlated.

@@ -13,6 +13,7 @@ from bayesnb.families.gaussian_mixture import GaussianMixture
 from bayesnb.families.histogram import Histogram
 from bayesnb.families.hurdle import Hurdle
 from bayesnb.families.ignore import Ignore
+from bayesnb.families.likelihood import Likelihood
 from bayesnb.families.log_normal import LogNormal
 from bayesnb.families.multinomial import Multinomial
 from bayesnb.families.multivariate_gaussian import MultivariateGaussian, NormalInverseWishart
@@ -46,6 +47,7 @@ __all__ = [
     "Hurdle",
     "Ignore",
     "Labels",
+    "Likelihood",
     "LogNormal",
     "Multinomial",
     "MultivariateGaussian",

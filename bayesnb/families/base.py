@@ -25,6 +25,9 @@ from bayesnb.records import Record, same
 Parameters = dict[str, np.ndarray]
 """Parameter values by name, each with the class as its first axis."""
 
+FreeVariables = dict[str, tuple[tuple[str, ...], np.ndarray]]
+"""The dimensions and the draws of PyMC's free variables, by their names in the model."""
+
 
 class Variant(NamedTuple):
     """Another density of a block's columns, which the calibrated classifier weighs as well.
@@ -204,6 +207,51 @@ class Family(Record, Shortcuts, ABC):
             With `None`, the default, NUTS works from the rows.
         """
         return None
+
+    def pymc_log_density(self, scope: VariableNamespace, params: dict[str, Any], data: Any) -> Any:
+        """Each row's log density under every class, by which unknown labels are summed out.
+
+        Parameters
+        ----------
+        scope : VariableNamespace
+        params : dict of tensors, from `pymc_parameters`
+        data : array of shape (rows, columns), from `encode`
+
+        Returns
+        -------
+        tensor of shape (rows, classes)
+            By default, that of whatever `pymc_observe` hands to `scope.observe`.
+        """
+        import pymc as pm
+
+        densities: list[Any] = []
+        with pm.Model(coords=pm.modelcontext(None).coords, model=None) as observed_directly:
+            labels = pm.math.zeros(data.shape[0], dtype="int64")
+            self.pymc_observe(replace(scope, _densities=densities), params, data, labels)
+        if observed_directly.named_vars or not densities:
+            raise ValueError(
+                f"the labels cannot be summed out of {self!r}; give it a method pymc_log_density"
+            )
+        return sum(densities)
+
+    def pymc_free_variables(
+        self, scope: VariableNamespace, prior: Any, draws: Parameters, rng: np.random.Generator
+    ) -> FreeVariables:
+        """Undo `pymc_parameters`, so that PyMC can use draws that no sampler made.
+
+        Parameters
+        ----------
+        scope : VariableNamespace
+        prior : Record, from `prior`
+        draws : dict of arrays of shape (draws, classes, ...)
+        rng : numpy.random.Generator
+
+        Returns
+        -------
+        dict of pairs of dimensions and an array of shape (draws, ...)
+            One for each free variable that is not itself a parameter. By default, none.
+        """
+        return {}
 
     def encode(self, stats: Any, cells: Table) -> Any:
         """Check the cells, and turn them into the data that the densities take.

@@ -180,6 +180,14 @@ class Bernoulli(ConjugateFamily):
 
         scope.observe(pm.Bernoulli, data, y, p=params[self._parameter])
 
+    def pymc_log_density(self, scope: VariableNamespace, params: dict[str, Any], data: Any) -> Any:
+        import pytensor.tensor as pt
+
+        p = params[self._parameter].T
+        ones = pt.as_tensor((data == 1).astype(float))
+        zeros = pt.as_tensor((data == 0).astype(float))
+        return ones @ pt.log(p) + zeros @ pt.log1p(-p)
+
     def pymc_log_likelihood(self, params: dict[str, Any], stats: BinaryCounts) -> Any:
         import pytensor.tensor as pt
 

@@ -35,6 +35,8 @@ class Description(NamedTuple):
         From the block's cells and a column's position among them to a DataFrame of the values at
         which to show its effect, if those are neither levels nor quantiles. It is indexed by their
         names, and has the `cell` to set, the `part` of the effect that it shows, and its `rows`.
+    unused : str
+        What a printed model says of a term that is not `informative`.
     """
 
     levels: Sequence[Sequence[Any]] | None = None
@@ -47,3 +49,4 @@ class Description(NamedTuple):
     unsupported: Callable[[Table], np.ndarray] | None = None
     equal_classes: bool = False
     grid: Callable[[Table, int], Any] | None = None
+    unused: str = "constant, so no evidence"

@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import lru_cache, partial
 from numbers import Real
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
@@ -13,8 +13,8 @@ from bayesnb.families.description import Description
 from bayesnb.families.labelled import Axes, with_fields
 from bayesnb.families.namespace import VariableNamespace
 from bayesnb.families.priors import aligned_prior, create_variable, is_prior, pymc_distribution
-from bayesnb.families.shared import pymc_density
 from bayesnb.families.shared.moments import Moments
+from bayesnb.families.shared.pymc_graphs import GraphFunction, ModeSearch, log_density
 from bayesnb.families.shared.support import blanked
 from bayesnb.families.statistics import Statistics
 from bayesnb.inputs.labels import Labels
@@ -33,7 +33,8 @@ class PosteriorMode(Statistics):
 class Distribution(Family):
     """A PyMC distribution for each class and column. Its posterior needs NUTS.
 
-    The point classifier takes the posterior mode, which needs no compiler.
+    The point classifier takes the posterior mode, which needs no compiler. This is the
+    `Likelihood` in which every column has the same kind of distribution, by itself.
 
     Parameters
     ----------
@@ -80,16 +81,22 @@ class Distribution(Family):
         return False
 
     @property
-    def _fixed(self) -> pymc_density.Fixed:
+    def _fixed(self) -> tuple[tuple[str, float], ...]:
         return tuple(item for item in self.parameters.items() if not is_prior(item[1]))
 
     @property
     def _takes_counts(self) -> bool:
-        return pymc_density.is_discrete(self.distribution, tuple(self.dims), self._fixed)
+        return self._graphs.is_discrete
+
+    @property
+    def _graphs(self) -> "_Graphs":
+        return _graphs_of(self.distribution, tuple(self.dims), self._fixed)
 
     def _log_density(self, x: np.ndarray, values: Any) -> np.ndarray:
-        arguments = dict(zip(self.dims, values, strict=True))
-        return pymc_density.log_density(self.distribution, self._fixed, x, arguments)
+        """Evaluate with NumPy's broadcasting. It is minus infinity wherever it is not finite."""
+        arrays = np.broadcast_arrays(np.nan_to_num(x), *values)
+        density = self._graphs.log_density(*(array.ravel() for array in arrays))
+        return np.where(np.isfinite(density), density, -np.inf).reshape(arrays[0].shape)
 
     def statistics(self, cells: Table, y: Labels) -> PosteriorMode:
         import pymc as pm
@@ -103,8 +110,18 @@ class Distribution(Family):
             aligned = self.with_aligned_prior(None, y.classes, cells.names)
             params = aligned.pymc_parameters(scope, aligned)
             self.pymc_observe(scope, params, x, y.codes)
-        rate = partial(self._rate_starts, cells, x, y)
-        return PosteriorMode(moments, pymc_density.posterior_mode(model, [*params.values()], rate))
+        search = ModeSearch(model, list(params.values()))
+        points = zip(*search.starts, strict=True)
+        prior_draws = np.array([np.stack(search.outputs_at(*point), axis=-1) for point in points])
+        # Each class and column starts at the prior draw that suits it best.
+        best = self._rate_starts(cells, x, y, prior_draws).argmax(axis=0)
+        start = [
+            np.take_along_axis(each, best[None], 0)[0]
+            if each.ndim == 3
+            else np.median(each, axis=0)
+            for each in search.starts
+        ]
+        return PosteriorMode(moments, np.stack(search.climb(start).values, axis=-1))
 
     def _rate_starts(
         self, cells: Table, x: np.ndarray, y: Labels, starts: np.ndarray
@@ -152,8 +169,9 @@ class Distribution(Family):
     def simulate(
         self, stats: Any, params: Parameters, codes: np.ndarray, rng: np.random.Generator
     ) -> np.ndarray:
-        arguments = {name: params[name][codes] for name in self.dims}
-        return pymc_density.draw(self.distribution, self._fixed, arguments, rng)
+        arguments = [params[name][codes] for name in self.dims]
+        drawn = self._graphs.draw(*(argument.ravel() for argument in arguments), rng=rng)
+        return drawn.reshape(arguments[0].shape).astype(float)
 
     def prior(self, stats: PosteriorMode) -> Self:
         return self
@@ -176,3 +194,31 @@ class Distribution(Family):
 
     def describe_prior(self, prior: Any, term: int) -> str:
         return ""
+
+
+class _Graphs(NamedTuple):
+    """A distribution's functions of vectors, which take its free arguments last."""
+
+    log_density: GraphFunction
+    draw: GraphFunction
+    is_discrete: bool
+
+
+@lru_cache(maxsize=32)
+def _graphs_of(name: str, free: tuple[str, ...], fixed: tuple[tuple[str, float], ...]) -> _Graphs:
+    import pytensor.tensor as pt
+
+    x = pt.dvector()
+    arguments = {key: pt.dvector() for key in free}
+    try:
+        variable = pymc_distribution(name).dist(**arguments, **dict(fixed))
+    except TypeError as error:
+        raise ValueError(f"{name} does not take these arguments in PyMC: {error}") from error
+    if variable.owner.op.ndim_supp:
+        raise ValueError(f"{name} is multivariate; write it in a Likelihood, or choose another")
+    inputs = list(arguments.values())
+    return _Graphs(
+        GraphFunction([x, *inputs], log_density(variable, x)),
+        GraphFunction(inputs, variable),
+        variable.dtype.startswith("int"),
+    )

@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from scipy.special import gammaln
 
-from bayesnb.families.base import Parameters
+from bayesnb.families.base import FreeVariables, Parameters
 from bayesnb.families.namespace import VariableNamespace
 from bayesnb.families.shared.dispersion import DispersionFamily, DispersionPrior
 from bayesnb.families.shared.moments import Moments, ratio
@@ -91,6 +91,11 @@ class Gamma(DispersionFamily):
             f"{scope['mu']}_z", prior.kappa * alpha + 1, prior.kappa * alpha, dims=dims
         )
         return {"mu": scope.deterministic("mu", prior.mean / inverse), "alpha": alpha}
+
+    def pymc_free_variables(
+        self, scope: VariableNamespace, prior: Any, draws: Parameters, rng: np.random.Generator
+    ) -> FreeVariables:
+        return {f"{scope['mu']}_z": (scope.dims("mu"), prior.mean / draws["mu"])}
 
     def pymc_observe(
         self, scope: VariableNamespace, params: dict[str, Any], data: np.ndarray, y: Any

@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from scipy.special import gammaln, logsumexp
 
-from bayesnb.families.base import Parameters, Variant
+from bayesnb.families.base import FreeVariables, Parameters, Variant
 from bayesnb.families.conjugate import ConjugateFamily, with_own_class
 from bayesnb.families.description import Description
 from bayesnb.families.labelled import Axes, with_fields
@@ -249,6 +249,19 @@ class Gaussian(ConjugateFamily):
             "mu": scope.deterministic("mu", prior.mean + unit * mu),
             "sigma": scope.deterministic("sigma", unit * pm.math.sqrt(variance)),
         }
+
+    def pymc_free_variables(
+        self, scope: VariableNamespace, prior: Any, draws: Parameters, rng: np.random.Generator
+    ) -> FreeVariables:
+        if not self.conjugate:
+            return {}
+        unit = np.sqrt(prior.beta / prior.alpha)
+        dims = scope.dims("mu")
+        variance = (dims, (draws["sigma"] / unit) ** 2)
+        if self.shared_variance:
+            variance = (dims[1:], variance[1][:, 0])
+        mean = (dims, (draws["mu"] - prior.mean) / unit)
+        return {f"{scope['sigma']}_z2": variance, f"{scope['mu']}_z": mean}
 
     def pymc_observe(
         self, scope: VariableNamespace, params: dict[str, Any], data: np.ndarray, y: Any

@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 import numpy as np
 from scipy.special import logsumexp
 
-from bayesnb.families.base import Parameters
+from bayesnb.families.base import FreeVariables, Parameters
 from bayesnb.families.conjugate import ConjugateFamily, with_own_class
 from bayesnb.families.description import Description
 from bayesnb.families.gaussian import Gaussian
@@ -128,6 +128,11 @@ class GaussianMixture(ConjugateFamily):
         concentration = np.full(self.components, prior.concentration)
         w = pm.Dirichlet(scope["w"], concentration, dims=scope.dims("w"))
         return {"w": w} | Gaussian().pymc_parameters(scope, prior.normal)
+
+    def pymc_free_variables(
+        self, scope: VariableNamespace, prior: Any, draws: Parameters, rng: np.random.Generator
+    ) -> FreeVariables:
+        return Gaussian().pymc_free_variables(scope, prior.normal, draws, rng)
 
     def pymc_observe(
         self, scope: VariableNamespace, params: dict[str, Any], data: np.ndarray, y: Any

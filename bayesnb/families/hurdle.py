@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from bayesnb.families.base import Family, Parameters
+from bayesnb.families.base import Family, FreeVariables, Parameters
 from bayesnb.families.bernoulli import Bernoulli, BinaryCounts
 from bayesnb.families.conjugate import ConjugateFamily
 from bayesnb.families.description import Description
@@ -176,6 +176,11 @@ class Hurdle(ConjugateFamily):
     def pymc_parameters(self, scope: VariableNamespace, prior: Any) -> dict[str, Any]:
         of_zero = _ZEROS.pymc_parameters(scope, prior.zero)
         return of_zero | self.family.pymc_parameters(scope, prior.rest)
+
+    def pymc_free_variables(
+        self, scope: VariableNamespace, prior: Any, draws: Parameters, rng: np.random.Generator
+    ) -> FreeVariables:
+        return self.family.pymc_free_variables(scope, prior.rest, self._of_rest(draws), rng)
 
     def pymc_observe(
         self, scope: VariableNamespace, params: dict[str, Any], data: np.ndarray, y: Any

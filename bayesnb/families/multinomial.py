@@ -216,6 +216,13 @@ class Multinomial(ConjugateFamily):
     ) -> None:
         word_counts.observe(scope["x"], params["word_prob"], data, y)
 
+    def pymc_log_density(self, scope: VariableNamespace, params: dict[str, Any], data: Any) -> Any:
+        import pytensor.tensor as pt
+
+        rows, words = data.tocoo().coords
+        by_word = data.data[:, None] * pt.log(params["word_prob"]).T[words]
+        return pt.zeros((data.shape[0], by_word.shape[1]))[rows].inc(by_word)
+
     def pymc_log_likelihood(self, params: dict[str, Any], stats: WordCounts) -> Any:
         import pymc as pm
 

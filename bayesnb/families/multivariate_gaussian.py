@@ -9,11 +9,11 @@ import numpy as np
 import pandas as pd
 from scipy.special import gammaln
 
-from bayesnb.families.base import Parameters
+from bayesnb.families.base import FreeVariables, Parameters
 from bayesnb.families.conjugate import ConjugateFamily
 from bayesnb.families.description import Description
 from bayesnb.families.labelled import Axes, as_pandas, is_labelled, with_fields
-from bayesnb.families.namespace import VariableNamespace
+from bayesnb.families.namespace import VariableNamespace, numbered_dims
 from bayesnb.families.priors import (
     aligned_fields,
     check_broadcastable,
@@ -248,11 +248,14 @@ class MultivariateGaussian(ConjugateFamily):
         classes = 1 if self.shared_covariance else len(pm.modelcontext(None).coords["label"])
         # Bartlett's decomposition as in `draw`, since NUTS cannot move on a Wishart directly.
         freedom = np.reshape(prior.nu, (-1, 1)) - np.arange(width)
-        chi2 = pm.ChiSquared(f"{name}_chi2", freedom, shape=(classes, width))
+        dims = numbered_dims(f"{name}_chi2", 2, not self.shared_covariance)
+        chi2 = pm.ChiSquared(f"{name}_chi2", freedom, shape=(classes, width), dims=dims)
         bartlett = pt.sqrt(chi2)[:, :, None] * np.eye(width)
         if width > 1:
             i, j = np.tril_indices(width, -1)
-            bartlett = bartlett[:, i, j].set(pm.Normal(f"{name}_z", shape=(classes, len(i))))
+            dims = numbered_dims(f"{name}_z", 2, not self.shared_covariance)
+            below = pm.Normal(f"{name}_z", shape=(classes, len(i)), dims=dims)
+            bartlett = bartlett[:, i, j].set(below)
         inverse = pt.linalg.solve_triangular(bartlett, pt.eye(width), lower=True, b_ndim=2)
         unit, standard = np.linalg.cholesky(prior.psi), inverse.mT @ inverse
         mu = pm.MvNormal(
@@ -265,6 +268,39 @@ class MultivariateGaussian(ConjugateFamily):
             "mu": scope.deterministic("mu", prior.mean + mu @ unit.T),
             "cov": scope.deterministic("cov", unit @ standard @ unit.T),
         }
+
+    def pymc_free_variables(
+        self, scope: VariableNamespace, prior: Any, draws: Parameters, rng: np.random.Generator
+    ) -> FreeVariables:
+        name = scope["cov"]
+        whiten = np.linalg.inv(np.linalg.cholesky(prior.psi))
+        standard = whiten @ draws["cov"][:, self._distinct] @ whiten.T
+        bartlett = np.linalg.cholesky(np.linalg.inv(standard))
+        by_class = not self.shared_covariance
+        chi2 = np.diagonal(bartlett, axis1=2, axis2=3) ** 2
+        variables = {
+            f"{name}_chi2": (numbered_dims(f"{name}_chi2", 2, by_class), chi2),
+            f"{scope['mu']}_z": (scope.dims("mu"), (draws["mu"] - prior.mean) @ whiten.T),
+        }
+        if len(whiten) > 1:
+            below = bartlett[..., *np.tril_indices(len(whiten), -1)]
+            variables[f"{name}_z"] = (numbered_dims(f"{name}_z", 2, by_class), below)
+        return variables
+
+    def pymc_log_density(self, scope: VariableNamespace, params: dict[str, Any], data: Any) -> Any:
+        import pymc as pm
+        import pytensor.tensor as pt
+
+        classes = len(pm.modelcontext(None).coords["label"])
+        total = pt.zeros((len(data), classes))
+        for rows, present in missingness_patterns(data):
+            columns = np.flatnonzero(present)
+            mu = params["mu"][:, columns]
+            cov = params["cov"][:, columns][:, :, columns]
+            cells = data[np.ix_(rows, columns)]
+            by_class = [pm.logp(pm.MvNormal.dist(mu[k], cov[k]), cells) for k in range(classes)]
+            total = total[rows].set(pt.stack(by_class, axis=1))
+        return total
 
     def pymc_observe(
         self, scope: VariableNamespace, params: dict[str, Any], data: np.ndarray, y: Any

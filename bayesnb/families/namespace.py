@@ -18,6 +18,8 @@ class VariableNamespace:
     _names: Mapping[str, str]
     _dims: Mapping[str, tuple[str, ...]]
     _weights: np.ndarray | None = None
+    # Where it is a list, `observe` adds each row's log density in every class to it instead.
+    _densities: list[Any] | None = None
 
     def __getitem__(self, name: str) -> str:
         return self._names.get(name, name)
@@ -74,6 +76,9 @@ class VariableNamespace:
         import pymc as pm
 
         present = ~np.isnan(data)
+        if self._densities is not None:
+            self._densities.append(_density_by_class(distribution, data, params))
+            return
         if present.all() and self._weights is None:
             by_row = {name: value[y] if np.ndim(value) else value for name, value in params.items()}
             distribution(self["x"], **by_row, observed=data, dims=self.dims("x"))
@@ -88,3 +93,27 @@ class VariableNamespace:
         else:
             log_density = pm.logp(distribution.dist(**by_cell), data[present])
             pm.Potential(self["x"], (self._weights[rows] * log_density).sum())
+
+
+def _density_by_class(distribution: Any, data: np.ndarray, params: Mapping[str, Any]) -> Any:
+    """Return the graph of each row's log density under each class, of shape (rows, classes)."""
+    import pymc as pm
+
+    present = ~np.isnan(data)
+    # A gap is filled with another cell of its column, whose density has a finite gradient.
+    filled = np.where(present, data, np.nan_to_num(np.fmax.reduce(data, initial=np.nan), nan=1))
+    density = pm.logp(distribution.dist(**params), filled[:, None])
+    if present.all():
+        return density.sum(axis=2)
+    return pm.math.where(present[:, None], density, 0).sum(axis=2)
+
+
+def numbered_dim(variable: str, axis: int) -> str:
+    """Return the name of an axis that has none of its own, as PyMC would make it up."""
+    return f"{variable}_dim_{axis}"
+
+
+def numbered_dims(variable: str, axes: int, by_class: bool = True) -> tuple[str, ...]:
+    """Return the dimensions of an auxiliary variable, whose first axis may be the class."""
+    dims = [numbered_dim(variable, axis) for axis in range(axes)]
+    return ("label", *dims[1:]) if by_class else tuple(dims)

@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from scipy.special import betaln, gammaln
 
-from bayesnb.families.base import Parameters
+from bayesnb.families.base import FreeVariables, Parameters
 from bayesnb.families.categorical import Categorical, CategoryCounts
 from bayesnb.families.namespace import VariableNamespace
 from bayesnb.families.shared.dirichlet import log_rising
@@ -122,6 +122,11 @@ class NegativeBinomial(DispersionFamily):
         )
         mu = scope.deterministic("mu", prior.mean * pm.math.exp(log_ratio))
         return {"mu": mu, "alpha": alpha}
+
+    def pymc_free_variables(
+        self, scope: VariableNamespace, prior: Any, draws: Parameters, rng: np.random.Generator
+    ) -> FreeVariables:
+        return {f"{scope['mu']}_z": (scope.dims("mu"), np.log(draws["mu"] / prior.mean))}
 
     def pymc_observe(
         self, scope: VariableNamespace, params: dict[str, Any], data: np.ndarray, y: Any

@@ -8,6 +8,7 @@ from typing import Any, ClassVar
 import numpy as np
 import pandas as pd
 
+from bayesnb.families.base import FreeVariables, Parameters
 from bayesnb.families.categorical import Categorical, CategoryCounts
 from bayesnb.families.description import Description
 from bayesnb.families.namespace import VariableNamespace
@@ -131,6 +132,13 @@ class Ordinal(Discrete):
         z = pm.Normal(f"{scope['level_prob']}_z", dims=("label", scope[self.axis]))
         column = np.repeat(np.arange(len(prior.sizes)), prior.sizes)
         return prior.concentrations(z[:, column], pm.math.sigmoid)
+
+    def pymc_free_variables(
+        self, scope: VariableNamespace, prior: Any, draws: Parameters, rng: np.random.Generator
+    ) -> FreeVariables:
+        shifts = prior.draw_shifts(draws["level_prob"], rng)
+        variables = super().pymc_free_variables(scope, prior, draws, rng)
+        return variables | {f"{scope['level_prob']}_z": (("label", scope[self.axis]), shifts)}
 
     def describe_columns(self, stats: OrdinalCounts, columns: Sequence[Any]) -> Description:
         return Description(levels=stats.levels, frequencies=stats)

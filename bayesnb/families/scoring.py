@@ -89,6 +89,16 @@ def token_sources(family: Family) -> Callable[[Any, str], dict[str, list[str]]] 
     return shortcut(family, Shortcuts._token_sources)
 
 
+def replicate(
+    family: Family, stats: Any, params: Parameters, codes: np.ndarray, data: Any, rng: Any
+) -> Any:
+    """Draw a row of each class in `codes`. Any covariates are those of `data`, over and over."""
+    if simulate_given := shortcut(family, Shortcuts._simulate_given):
+        real_rows = np.arange(len(codes)) % len(data)
+        return simulate_given(stats, params, codes, data[real_rows], rng)
+    return family.simulate(stats, params, codes, rng)
+
+
 def has_stale_predictive(family: Family) -> bool:
     """Whether a subclass has changed the likelihood, but not the closed form derived from it."""
     return family.conjugate and not is_up_to_date(family, "log_predictive", "log_likelihood")

@@ -1,7 +1,7 @@
 """The private hooks through which a built-in family does some work faster, or more exactly."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
 import numpy as np
 
@@ -32,6 +32,19 @@ def _stands_for(*public_methods: str) -> Callable[[Method], Method]:
 class Shortcuts:
     """Every hook that a family may have beside its public methods. None of them is required."""
 
+    _reads_all_classes: ClassVar[bool] = False
+    """Whether the density in one class may read any variable, and not only that class's part."""
+
+    @property
+    def _users_names(self) -> list[str]:
+        """The names of the PyMC variables that the user wrote, which cannot be changed."""
+        return []
+
+    @property
+    def _observed_variables(self) -> dict[str, list[int]]:
+        """The positions of the columns that each of a user's observed variables observes."""
+        return {}
+
     @property
     def _takes_counts(self) -> bool:
         """Whether the family describes whole numbers, which a `Hurdle` then starts at one."""
@@ -45,6 +58,13 @@ class Shortcuts:
     def _log_cell_widths(self, stats: Any, x: np.ndarray, step: np.ndarray) -> np.ndarray:
         """Return what turns the evidence for `x` into the log probability of that very value."""
         return np.log(step)
+
+    @_stands_for("simulate")
+    def _simulate_given(
+        self, stats: Any, params: Any, codes: np.ndarray, data: Any, rng: np.random.Generator
+    ) -> np.ndarray:
+        """Draw rows as `simulate` does, but keep the covariates of the real rows in `data`."""
+        raise NotImplementedError
 
     @_stands_for("log_likelihood", "encode")
     def _likelihood_scorer(self, stats: Any, params: Any, used: np.ndarray) -> Scorer:

@@ -2,17 +2,19 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
 from scipy import sparse
 from scipy.special import log_softmax, logsumexp
 
-from bayesnb.families.base import Parameters
+from bayesnb.families.base import FreeVariables, Parameters
 from bayesnb.families.categorical import Categorical, CategoryCounts
 from bayesnb.families.conjugate import ConjugateFamily
 from bayesnb.families.description import Description
 from bayesnb.families.namespace import VariableNamespace
+from bayesnb.families.scoring import Scorer
 from bayesnb.families.shared.discrete import choose
 from bayesnb.families.shared.random_intercepts import (
     INTERCEPT_SD,
@@ -20,7 +22,9 @@ from bayesnb.families.shared.random_intercepts import (
     RandomIntercepts,
     SiteRows,
 )
+from bayesnb.inputs.hashing import hash_levels
 from bayesnb.inputs.labels import Labels
+from bayesnb.inputs.levels import factorize
 from bayesnb.inputs.table import Table
 from bayesnb.limits import require_room
 from bayesnb.records import Record, once_per_record
@@ -146,13 +150,65 @@ class Sites(ConjugateFamily):
             "site_evidence": scope.deterministic("site_evidence", evidence - prior.log_share),
         }
 
+    def pymc_free_variables(
+        self, scope: VariableNamespace, prior: Any, draws: Parameters, rng: np.random.Generator
+    ) -> FreeVariables:
+        # The evidence differs from a site's intercept and effect by the same in every class.
+        effects = draws["site_evidence"] - draws["site_intercept"][..., None]
+        effects = effects - effects.mean(axis=1, keepdims=True)
+        z = effects * np.sqrt(2) / draws["site_sd"][..., None]
+        return {f"{scope['site_effect']}_z": (scope.dims("site_evidence"), z.swapaxes(1, 2))}
+
     def pymc_observe(
         self, scope: VariableNamespace, params: dict[str, Any], data: np.ndarray, y: Any
     ) -> None:
         import pymc as pm
+        import pytensor.tensor as pt
 
         known = np.flatnonzero(data[:, 0] >= 0)
-        pm.Potential(scope["x"], params["site_evidence"][data[known, 0], y[known]].sum())
+        sites = len(pm.modelcontext(None).coords[scope["site"]])
+        rows = np.bincount(data[known, 0], minlength=sites) + 1e-9
+
+        def generate(log_mass: Any, codes: Any, size: Any) -> Any:
+            return pm.Categorical.dist(logit_p=log_mass[codes], size=size)
+
+        # By Bayes' rule, a site's probability in a class is its share of the rows times its
+        # evidence. The shares are taken as known, so that only the labels inform the parameters.
+        log_mass = params["site_evidence"][:-1].T + np.log(rows / rows.sum())
+        pm.CustomDist(
+            scope["x"],
+            log_mass,
+            pt.as_tensor(y)[known],
+            dist=generate,
+            logp=lambda site, log_mass, codes: log_mass[codes, site],
+            dtype="int64",
+            observed=data[known, 0],
+        )
+
+    def pymc_log_density(self, scope: VariableNamespace, params: dict[str, Any], data: Any) -> Any:
+        raise ValueError("sites need the labels of all rows; leave out site=, or unlabelled=")
+
+    def _likelihood_scorer(self, stats: Any, params: Parameters, used: np.ndarray) -> Scorer:
+        return partial(self._evidence_by_site, stats, params, bool(used.any()))
+
+    def _evidence_by_site(
+        self, stats: CategoryCounts, params: Parameters, used: bool, cells: Table
+    ) -> np.ndarray:
+        """Give each site that was not seen an effect of its own, which follows from its name."""
+        data = self.encode(stats, cells)
+        evidence = self.log_likelihood(params, data)[:, 0]
+        codes, names = factorize(cells, 0)
+        classes = len(stats.count)
+        sd = params["site_sd"].reshape(-1, classes)
+        intercept = params["site_intercept"].reshape(-1, classes)
+        seeds = hash_levels(names)
+        for code in np.unique(codes[(data[:, 0] < 0) & (codes >= 0)]):
+            z = np.random.default_rng(seeds[code]).standard_normal(sd.shape)
+            effects = z * sd / np.sqrt(2)
+            evidence[codes == code] = _evidence(
+                self.prior(stats), intercept, effects[:, None]
+            ).ravel()
+        return evidence if used else np.zeros_like(evidence)
 
     def pymc_log_likelihood(self, params: dict[str, Any], stats: CategoryCounts) -> Any:
         return (stats.count.T * params["site_evidence"][:-1]).sum()
@@ -172,7 +228,9 @@ def _fitted(prior: SitePrior, stats: CategoryCounts) -> tuple[RandomIntercepts, 
     found, key = _fits(stats), prior.log_share.tobytes()
     if key not in found:
         sites = sparse.eye_array(stats.count.shape[1], format="csr")
-        found[key] = RandomIntercepts.of(SiteRows(prior.log_share, stats.count.T, sites))
+        rows = SiteRows(prior.log_share, stats.count.T, sites)
+        effects, log_marginal_likelihood = RandomIntercepts.of(rows)
+        found[key] = effects.averaged(rows), log_marginal_likelihood
     return found[key]
 
 

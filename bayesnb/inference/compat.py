@@ -114,6 +114,14 @@ def posterior_of(idata: Any) -> xr.Dataset:
     return tree["posterior"].to_dataset()
 
 
+def group_of(idata: Any, name: str) -> xr.Dataset:
+    """Return a group of some results, or an empty one if they lack it."""
+    tree = to_tree(idata)
+    if isinstance(tree, xr.DataTree) and name in tree:
+        return tree[name].to_dataset()
+    return xr.Dataset()
+
+
 def sample_keywords() -> list[str]:
     """The named parameters of the installed `pm.sample`."""
     import pymc as pm
@@ -149,10 +157,13 @@ def log_prior(pymc_model: Any, posterior: xr.Dataset) -> xr.Dataset:
     """The log prior density of each free variable at each draw."""
     import pymc as pm
 
-    idata = to_arviz({"posterior": posterior})
-    return to_tree(pm.stats.compute_log_prior(idata, model=pymc_model, progressbar=False))[
-        "log_prior"
-    ].to_dataset()
+    free = [variable.name for variable in pymc_model.free_RVs]
+    idata = to_arviz({"posterior": posterior[free]})
+    uncompiled = {"mode": "FAST_COMPILE"}
+    computed = pm.stats.compute_log_prior(
+        idata, model=pymc_model, progressbar=False, compile_kwargs=uncompiled
+    )
+    return group_of(computed, "log_prior")
 
 
 def convergence(posterior: xr.Dataset) -> tuple[xr.Dataset, xr.Dataset]:

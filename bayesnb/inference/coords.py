@@ -1,18 +1,22 @@
 """The names and coordinates of a model's variables, the same in PyMC and in ArviZ."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from itertools import count
 from typing import Any
 
 import numpy as np
 
-from bayesnb.families import VariableNamespace
+from bayesnb.families import Parameters, VariableNamespace
+from bayesnb.families.base import FreeVariables
 from bayesnb.families.defaults import DEFAULT_FAMILY
+from bayesnb.families.variables import as_variables, users_names
 from bayesnb.model.blocks import Block
 from bayesnb.model.fitted import Model
 from bayesnb.records import same
+
+_RESERVED = ("class_prob", "y", "obs", "chain", "draw", "weight", "bias", "term")
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,29 +33,83 @@ class NamedBlock:
         prior = getattr(self.block, "prior", None)
         return self.block.family.prior(self.block.stats) if prior is None else prior
 
+    @property
+    def variable_names(self) -> list[str]:
+        """The model's names for the block's parameters."""
+        return [self.scope[name] for name in self.block.family.dims]
+
+    def variables(self, draws: Parameters) -> FreeVariables:
+        """Give draws of the block's parameters the names and the dimensions of the model."""
+        return {
+            self.scope[name]: (self.scope.dims(name), values)
+            for name, values in as_variables(self.block.family, draws).items()
+        }
+
 
 def named_blocks(model: Model) -> list[NamedBlock]:
-    """The blocks that give any evidence.
+    """Return the blocks that give any evidence, with their names.
 
-    Each keeps its family's own names if they are free, and else puts the family before them.
-    The default Gaussian block chooses first.
+    The variables that a user wrote keep their names. A family keeps its own names if they are
+    free, and else puts itself before them. The default Gaussian block chooses first.
     """
-    taken, named = {"class_prob", "y", "obs", "chain", "draw", "weight", "bias", "term"}, []
     blocks = [(number, block) for number, block in enumerate(model.blocks) if block.used.any()]
     blocks.sort(key=lambda pair: not same(pair[1].family, DEFAULT_FAMILY["number"]))
+    coords = {number: block.family.coords(block.stats, block.names) for number, block in blocks}
+
+    written: dict[str, Block] = {}
+    taken = set(_RESERVED)
+    for number, block in blocks:
+        if names := users_names(block.family):
+            _require_free(block, names, written)
+            written |= dict.fromkeys(names, block)
+            taken.update(coords[number])
+
+    named = []
     for number, block in blocks:
         family = block.family
-        coords = family.coords(block.stats, block.names)
-        names: dict[str, str] = {}
-        own = [[*family.dims], [*coords]] if family.names_parameters else [[*family.dims, *coords]]
-        for wanted in (*own, ["x"]):
-            prefix = next(p for p in _prefixes(family) if taken.isdisjoint(p + n for n in wanted))
-            names |= {name: prefix + name for name in wanted}
-        taken.update(names.values())
-        scope = VariableNamespace(names, family.dims | {"x": ("obs", family.axis)})
-        renamed = {names[dim]: as_coordinate(values) for dim, values in coords.items()}
+        renaming = {} if users_names(family) else _free_names(block, coords[number], taken, written)
+        taken.update(renaming.values())
+        scope = VariableNamespace(renaming, family.dims | {"x": ("obs", family.axis)})
+        renamed = {scope[dim]: as_coordinate(values) for dim, values in coords[number].items()}
         named.append(NamedBlock(number, block, scope, renamed))
     return named
+
+
+def require_free_names(model: Model, names: Collection[str]) -> None:
+    """Refuse any variable of a user's own that has one of a classifier's further `names`."""
+    for block in model.blocks:
+        _require_free(block, users_names(block.family), names)
+
+
+def _require_free(block: Block, names: list[str], taken: Collection[str]) -> None:
+    for name in (name for name in names if name in taken):
+        raise ValueError(
+            f"{block.family!r} has a variable {name!r}, whose name is taken by another part of the "
+            "model; rename it"
+        )
+
+
+def _free_names(
+    block: Block, dims: Collection[str], taken: set[str], written: dict[str, Block]
+) -> dict[str, str]:
+    """Map a family's own names to ones that are neither `taken` nor `written` by a user."""
+    family = block.family
+    groups = [[*family.dims], [*dims]] if family.names_parameters else [[*family.dims, *dims]]
+    names: dict[str, str] = {}
+    for wanted in groups:
+        prefix = next(p for p in _prefixes(family) if taken.isdisjoint(p + n for n in wanted))
+        names |= {name: prefix + name for name in wanted}
+    for name in (names[name] for name in family.dims if names[name] in written):
+        raise ValueError(
+            f"{written[name].family!r} has a variable {name!r}, whose name is taken by the family "
+            f"{family!r} of column {block.names[0]!r}; rename it"
+        )
+    # Dimensions and the data are not worth troubling the user for, and make way.
+    in_use = taken | written.keys()
+    for name in (*dims, "x"):
+        if name == "x" or names[name] in written:
+            names[name] = next(p + name for p in _prefixes(family) if p + name not in in_use)
+    return names
 
 
 def coordinates(model: Model, named: list[NamedBlock]) -> dict[str, np.ndarray]:
@@ -69,8 +127,3 @@ def _prefixes(family: Any) -> Iterator[str]:
     stem = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", type(family).__name__).lower()
     yield from ("", f"{stem}_")
     yield from (f"{stem}{number}_" for number in count(2))
-
-
-def as_declared(draws: np.ndarray, dims: tuple[str, ...]) -> np.ndarray:
-    """A parameter's draws, whose second axis is the class, in the order of its `dims`."""
-    return np.moveaxis(draws, 1, 1 + dims.index("label")) if "label" in dims else draws[:, 0]

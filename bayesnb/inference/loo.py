@@ -16,6 +16,8 @@ from bayesnb.model.recognition import require_training_rows
 from bayesnb.notices import notify
 from bayesnb.records import same
 
+_MAX_POINTS = 20_000_000
+
 
 def loo_logits(model: Model, table: Table, y: Labels) -> tuple[np.ndarray, np.ndarray]:
     """Each row's log joint density with each class, and its Pareto k (zero where exact)."""
@@ -46,14 +48,42 @@ def loo_logits(model: Model, table: Table, y: Labels) -> tuple[np.ndarray, np.nd
 def loo_result(
     model: Model, y: Labels, left_out: np.ndarray, fitted: np.ndarray, pareto_k: np.ndarray
 ) -> Any:
-    """ArviZ's record, from each row's log score for each class when `left_out` and when not."""
-    kept = np.flatnonzero(y.weights)
-    y = y.rows(kept)
-    unit = np.arange(len(kept)) if y.groups is None else pd.factorize(y.groups)[0]
-    elpd_i, lppd_i = (np.bincount(unit, y.weights * v[kept, y.codes]) for v in (left_out, fitted))
-    times = y.weights if y.groups is None and are_counts(y.weights) else np.ones(len(elpd_i))
+    """Return ArviZ's record, from each row's log score in each class when left out and when not."""
+    own_class = (np.arange(len(y.codes)), y.codes)
+    return pointwise_result(
+        model, left_out[own_class], fitted[own_class], pareto_k, y.weights, y.groups
+    )
+
+
+def pointwise_result(
+    model: Model,
+    left_out: np.ndarray,
+    fitted: np.ndarray,
+    pareto_k: np.ndarray,
+    weights: np.ndarray,
+    groups: np.ndarray | None = None,
+) -> Any:
+    """Return ArviZ's record of each row's log scores, with one point for each observation.
+
+    An observation is a group if there are groups. Otherwise a row of a frequency table stands as
+    often as it was counted, since `az.compare` takes its errors from the points.
+    """
+    rows = np.flatnonzero(weights)
+    is_frequency_table = groups is None and are_counts(weights)
+    if is_frequency_table and weights.sum() <= _MAX_POINTS:
+        rows = np.repeat(rows, weights[rows].astype(int))
+        weights = np.ones(len(weights))
+    elif is_frequency_table and weights.max() > 1:
+        notify(
+            f"these rows count {weights.sum():,.0f} observations, too many to list one by one, so "
+            "az.compare will overstate the error of a difference; compare the scores' own se"
+        )
+    point = np.arange(len(rows)) if groups is None else pd.factorize(groups[rows])[0]
+    elpd_i = np.bincount(point, weights[rows] * left_out[rows])
+    lppd_i = np.bincount(point, weights[rows] * fitted[rows])
+    times = weights[rows] if is_frequency_table else np.ones(len(elpd_i))
     se = np.sqrt(times @ (elpd_i / times - elpd_i.sum() / times.sum()) ** 2)
-    shape = pareto_k[kept][np.unique(unit, return_index=True)[1]]
+    shape = pareto_k[rows][np.unique(point, return_index=True)[1]]
     draws = model.chains.chains * model.chains.draws
     return compat.loo_result(elpd_i, float(se), float((lppd_i - elpd_i).sum()), shape, draws)
 
@@ -87,7 +117,10 @@ def _closed_form(block: Block) -> Block:
 def _reweighted(blocks: list[SampledBlock], table: Table, y: Labels) -> tuple[Any, np.ndarray]:
     # Vehtari, Gelman and Gabry (2017), Practical Bayesian model evaluation using leave-one-out
     # cross-validation and WAIC.
-    by_block = [block.evidence_under(block.flat, block.encode(table)) for block in blocks]
+    by_block = []
+    for block in blocks:
+        by_term = block.evidence_under(block.flat, block.encode(table))
+        by_block.append(by_term if block.family.separable else by_term.sum(axis=1, keepdims=True))
     evidence = np.concatenate(by_block, axis=1)
     own = evidence[np.arange(len(table)), :, :, y.codes].sum(axis=1)
     own = own * y.left_out[:, None] if y.groups is None else y.sum_in_group(own)

@@ -7,13 +7,17 @@ import xarray as xr
 from scipy import sparse
 
 from bayesnb.families import Parameters
+from bayesnb.families.base import FreeVariables
+from bayesnb.families.namespace import numbered_dim
+from bayesnb.families.scoring import replicate
+from bayesnb.families.variables import observed_variables
 from bayesnb.inference import compat
-from bayesnb.inference.coords import NamedBlock, as_declared, coordinates, named_blocks
+from bayesnb.inference.coords import NamedBlock, coordinates, named_blocks
 from bayesnb.inference.draws import labelled, posterior_groups
 from bayesnb.inference.simulation import prior_draws
-from bayesnb.inputs.labels import Labels
+from bayesnb.inputs.labels import Labels, are_counts
 from bayesnb.inputs.table import Table
-from bayesnb.limits import require_room
+from bayesnb.limits import MAX_NUMBERS, require_room
 from bayesnb.model.blocks import batches, draws_as_classes
 from bayesnb.model.fitted import Model
 from bayesnb.model.streams import Stream, stream_rng
@@ -22,48 +26,76 @@ REPLICATES = 200
 
 
 def check_groups(model: Model, table: Table, y: Labels) -> dict[str, xr.Dataset]:
-    chains, draws = model.chains.chains, model.chains.draws
-    named = named_blocks(model)
-    data = {each.number: each.block.encode(table) for each in named}
-    shown = [each for each in named if not sparse.issparse(data[each.number])]
-    width = max([chains * draws, *(REPLICATES * len(each.block.names) for each in shown)])
-    require_room(len(table) * width, f"checking {len(table):,} rows", "pass a sample of the rows")
+    """Return all groups for labelled rows. A row that is counted several times stands so often."""
+    if are_counts(y.weights) and y.weights.max(initial=0) > 1 and _fits(model, y.weights.sum()):
+        repeated = np.repeat(np.arange(len(table)), y.weights.astype(int))
+        table = table.rows(repeated)
+        y = Labels(y.classes, y.codes[repeated], np.ones(len(repeated)))
+    groups = predictive_groups(model, table)
+    groups["observed_data"]["y"] = ("obs", y.codes)
 
-    groups, coords = posterior_groups(model), coordinates(model, named)
-    rng = stream_rng(model, Stream.PREDICTIVE_CHECKS)
-    class_prob = model.class_prob_draws(draws)
-    params = {each.number: model.block_draws(each.number, draws) for each in named}
-    prior_class_prob, prior_params = prior_draws(model, REPLICATES, rng)
-
-    joint = np.log(class_prob[:, y.codes])
-    for each in named:
-        joint += _own_log_likelihood(each, params[each.number], data[each.number], y)
-    prior = {"class_prob": (("label",), prior_class_prob)} | {
-        each.scope[name]: (each.scope.dims(name), as_declared(values, each.scope.dims(name)))
-        for each in named
-        for name, values in prior_params[each.number].items()
-    }
-    observed = {"y": (("obs",), y.codes[None])} | {
-        each.scope["x"]: (each.scope.dims("x"), _plottable(each, data[each.number])[None])
-        for each in shown
-    }
-    spaced = np.linspace(0, len(class_prob) - 1, min(REPLICATES, len(class_prob))).astype(int)
-    kept = {number: {k: v[spaced] for k, v in drawn.items()} for number, drawn in params.items()}
-    replicates = {
-        "prior_predictive": _replicate(shown, prior_class_prob, prior_params, len(table), rng),
-        "posterior_predictive": _replicate(shown, class_prob[spaced], kept, len(table), rng),
-    }
     # Labels are replicated given the real rows, as a check of calibration needs them.
-    logits = model.logits_by_draw(per_chain := -(-len(spaced) // chains))
-    pieces = batches(len(table), chains * per_chain * len(model.classes))
-    labels = np.hstack([draw_labels(logits(table.rows(rows)), rng) for rows in pieces])
-    replicates["posterior_predictive"]["y"] = ("obs",), labels[: len(spaced)]
+    rng = stream_rng(model, Stream.REPLICATED_LABELS)
+    replicated = groups["posterior_predictive"]
+    chains = model.chains.chains
+    per_chain = -(-replicated.sizes["draw"] // chains)
+    logits = model.logits_by_draw(per_chain)
+    labels = np.empty((replicated.sizes["draw"], len(table)), int)
+    for rows in batches(len(table), chains * per_chain * len(model.classes)):
+        labels[:, rows] = draw_labels(logits(table.rows(rows)), rng)[: len(labels)]
+    # Those that the replicated cells were drawn from are kept, for checks class by class.
+    replicated["simulated_y"] = replicated["y"]
+    replicated["y"] = (replicated["y"].dims, labels[None])
+
+    joint = {"joint": (("obs",), _joint_log_likelihood(model, table, y))}
+    return groups | {"log_likelihood": labelled(joint, {}, chains)}
+
+
+def _numbers_per_row(model: Model) -> int:
+    """Count what the groups hold for each row: its log likelihood, and its replicates."""
+    columns = sum(len(block.names) for block in model.blocks if not block.holds_documents)
+    return model.chains.chains * model.chains.draws + REPLICATES * (2 * columns + 3)
+
+
+def _fits(model: Model, rows: float) -> bool:
+    return rows * _numbers_per_row(model) <= MAX_NUMBERS
+
+
+def predictive_groups(model: Model, table: Table) -> dict[str, xr.Dataset]:
+    """Return the groups that need no labels. Each replicated data set has labels of its own."""
+    what = f"checking {len(table):,} rows"
+    require_room(len(table) * _numbers_per_row(model), what, "pass a sample of the rows")
+    named = named_blocks(model)
+    coords = coordinates(model, named)
+    encoded = ((each, each.block.encode(table)) for each in named)
+    shown = [(each, data) for each, data in encoded if not sparse.issparse(data)]
+    groups = posterior_groups(model)
+    rng = stream_rng(model, Stream.PREDICTIVE_CHECKS)
+
+    prior_class_prob, prior_params = prior_draws(model, REPLICATES, rng)
+    prior: FreeVariables = {"class_prob": (("label",), prior_class_prob)}
+    for each in named:
+        prior |= each.variables(prior_params[each.number])
+
+    class_prob = model.class_prob_draws(model.chains.draws)
+    spaced = np.linspace(0, len(class_prob) - 1, min(REPLICATES, len(class_prob))).astype(int)
+    params = {}
+    for each, _ in shown:
+        drawn = model.block_draws(each.number, model.chains.draws)
+        params[each.number] = {name: values[spaced] for name, values in drawn.items()}
+
+    observed: FreeVariables = {}
+    for each, data in shown:
+        observed |= _plottable(each, data[None])
+    from_prior = _replicate(shown, prior_class_prob, prior_params, len(table), rng)
+    from_posterior = _replicate(shown, class_prob[spaced], params, len(table), rng)
+    one_draw = labelled(observed | {"y": (("obs",), np.zeros((1, len(table)), int))}, coords, 1)
     return groups | {
-        **{group: labelled(variables, coords, 1) for group, variables in replicates.items()},
+        "prior_predictive": labelled(from_prior, coords, 1),
+        "posterior_predictive": labelled(from_posterior, coords, 1),
         "prior": labelled(prior, coords, 1),
-        "observed_data": labelled(observed, coords, 1).isel(chain=0, draw=0, drop=True),
-        "log_likelihood": labelled({"joint": (("obs",), joint * y.weights)}, coords, chains),
-        "log_prior": _log_prior(model, named, class_prob, params),
+        "observed_data": one_draw.drop_vars("y").isel(chain=0, draw=0, drop=True),
+        "log_prior": _log_prior(model, named, groups["posterior"]),
     }
 
 
@@ -72,67 +104,84 @@ def draw_labels(logits: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     return (logits + rng.gumbel(size=logits.shape)).argmax(axis=2).T
 
 
-def _own_log_likelihood(each: NamedBlock, draws: Parameters, data: Any, y: Labels) -> np.ndarray:
-    """Each row's log likelihood under its own class, of shape (draws, rows)."""
-    out = np.empty((len(next(iter(draws.values()))), len(y.codes)))
-    for k in np.unique(y.codes):
-        rows = np.flatnonzero(y.codes == k)
-        for batch in batches(len(out), len(rows) * len(each.block.used)):
-            own = {name: values[batch, k : k + 1] for name, values in draws.items()}
-            out[batch, rows] = each.block.evidence_under(own, data[rows]).sum(axis=(1, 3)).T
-    return out
+def _joint_log_likelihood(model: Model, table: Table, y: Labels) -> np.ndarray:
+    """Return the weighted log likelihood of each row with its label, of shape (draws, rows)."""
+    joint = np.log(model.class_prob_draws(model.chains.draws)).take(y.codes, axis=1)
+    for each in named_blocks(model):
+        draws = model.block_draws(each.number, model.chains.draws)
+        data = each.block.encode(table)
+        for k in np.unique(y.codes):
+            rows = np.flatnonzero(y.codes == k)
+            of_class = data[rows]
+            for batch in batches(len(joint), len(rows) * len(each.block.used)):
+                params = {name: values[batch, k : k + 1] for name, values in draws.items()}
+                joint[batch, rows] += each.block.evidence_under(params, of_class).sum(axis=(1, 3)).T
+    joint *= y.weights
+    return joint
 
 
 def _replicate(
-    shown: list[NamedBlock],
+    shown: list[tuple[NamedBlock, np.ndarray]],
     class_prob: np.ndarray,
     params: Any,
     rows: int,
     rng: np.random.Generator,
-) -> dict[str, Any]:
-    """A data set, labels included, from each draw."""
+) -> FreeVariables:
+    """Draw a data set, labels included, from each draw of the parameters."""
     size, classes = class_prob.shape
     codes = np.array([rng.choice(classes, rows, p=p) for p in class_prob])
-    variables: dict[str, Any] = {"y": (("obs",), codes)}
-    among_draws = (codes + classes * np.arange(size)[:, None]).ravel()
-    for each in shown:
+    variables: FreeVariables = {"y": (("obs",), codes)}
+    for each, data in shown:
         block = each.block
-        data = block.family.simulate(
-            block.stats, draws_as_classes(params[each.number]), among_draws, rng
-        )
-        variables[each.scope["x"]] = (
-            each.scope.dims("x"),
-            _plottable(each, data).reshape(size, rows, -1),
-        )
+        replicated = np.empty((size, *data.shape), data.dtype)
+        for batch in batches(size, 8 * data.size):
+            drawn: Parameters = {k: values[batch] for k, values in params[each.number].items()}
+            slots = codes[batch] + classes * np.arange(len(codes[batch]))[:, None]
+            cells = replicate(
+                block.family, block.stats, draws_as_classes(drawn), slots.ravel(), data, rng
+            )
+            replicated[batch] = cells.reshape(replicated[batch].shape)
+        variables |= _plottable(each, replicated)
     return variables
 
 
-def _plottable(each: NamedBlock, data: np.ndarray) -> np.ndarray:
-    """Numbers as they are; levels and bins numbered from 0 within each column, -1 if missing."""
-    starts = getattr(each.block.stats, "starts", None)
-    return data if starts is None else np.maximum(data - starts, -1)
+def _plottable(each: NamedBlock, data: np.ndarray) -> FreeVariables:
+    """Name some data sets of a block, which have the shape (data sets, rows, columns).
+
+    Numbers stay as they are. Levels and bins are numbered from 0 within each column, and are -1
+    where missing.
+    """
+    if written := observed_variables(each.block.family):
+        return {
+            name: (("obs",), data[..., columns[0]])
+            if len(columns) == 1
+            else (("obs", numbered_dim(name, 1)), data[..., columns])
+            for name, columns in written.items()
+        }
+    if data.dtype.kind == "i" and hasattr(each.block.stats, "starts"):
+        data = np.maximum(data - each.block.stats.starts.astype(data.dtype), -1)
+    return {each.scope["x"]: (each.scope.dims("x"), data)}
 
 
-def _log_prior(
-    model: Model, named: list[NamedBlock], class_prob: np.ndarray, params: dict[int, Parameters]
-) -> xr.Dataset:
+def _log_prior(model: Model, named: list[NamedBlock], posterior: xr.Dataset) -> xr.Dataset:
+    draws = model.chains.draws
     variables: dict[str, Any] = {}
     if model.class_prior.alpha is not None:
-        variables["class_prob"] = (), np.log(class_prob) @ (model.class_prior.alpha - 1)
+        log_prob = np.log(model.class_prob_draws(draws))
+        variables["class_prob"] = (), log_prob @ (model.class_prior.alpha - 1)
     sampled = []
     for each in named:
         family: Any = each.block.family
         if getattr(each.block, "prior", None) is None:
             continue  # the user's own draws, from a prior that is not known here
         if family.conjugate:
-            name = "_".join(each.scope[name] for name in family.dims)
-            variables[name] = (), family.log_prior(each.prior, params[each.number])
+            density = family.log_prior(each.prior, model.block_draws(each.number, draws))
+            variables["_".join(each.variable_names)] = (), density
         else:
             sampled.append(each)
     dataset = labelled(variables, {}, model.chains.chains)
-    if sampled and model.chains.trace:
+    if sampled:
         from bayesnb.inference.pymc_model import prior_model
 
-        free = model.chains.trace["posterior"]
-        dataset = dataset.merge(compat.log_prior(prior_model(model, sampled), free))
+        dataset = dataset.merge(compat.log_prior(prior_model(model, sampled), posterior))
     return dataset

@@ -7,10 +7,12 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 
+from bayesnb.families import Parameters
 from bayesnb.inference import compat
 from bayesnb.inference.coords import NamedBlock, coordinates, named_blocks
 from bayesnb.inputs.labels import Labels
 from bayesnb.inputs.table import Table
+from bayesnb.model.blocks import Block
 from bayesnb.model.fitted import Model
 from bayesnb.model.rows import Rows, RowsInMemory
 
@@ -25,7 +27,29 @@ def generative_model(model: Model, table: Table, y: Labels) -> pm.Model:
             family = each.block.family
             params = family.pymc_parameters(each.scope, each.prior)
             family.pymc_observe(each.scope, params, each.block.encode(table), labels)
+    forget_starts(assembled)
     return assembled
+
+
+def forget_starts(pymc_model: pm.Model) -> None:
+    """Drop a user's initial values, with which PyMC refuses to compute log densities."""
+    for variable in pymc_model.free_RVs:
+        pymc_model.set_initval(variable, None)
+
+
+def start_at(pymc_model: pm.Model, each: NamedBlock, draw: Parameters) -> None:
+    """Let NUTS start at one `draw` of a block's parameters."""
+    rng = np.random.default_rng(0)
+    auxiliary = each.block.family.pymc_free_variables(each.scope, each.prior, draw, rng)
+    for name, (_, values) in (each.variables(draw) | auxiliary).items():
+        if pymc_model[name] in pymc_model.free_RVs:
+            pymc_model.set_initval(pymc_model[name], values[0])
+
+
+def typical_draw(block: Block) -> Parameters:
+    """Return the mean of some draws, which unlike one of them stays clear of any boundary."""
+    draws = block.draw(1, 50, np.random.default_rng(0))
+    return {name: values.mean(axis=0, keepdims=True) for name, values in draws.items()}
 
 
 def reduced_model(model: Model, named: list[NamedBlock], rows: Rows, classes: bool) -> pm.Model:
@@ -39,6 +63,8 @@ def reduced_model(model: Model, named: list[NamedBlock], rows: Rows, classes: bo
             log_likelihood = family.pymc_log_likelihood(params, each.block.stats)
             if log_likelihood is None:
                 _observe_weighted_rows(model, each, params, rows)
+                if family.conjugate:  # a mixture has many modes, and its closed form knows the best
+                    start_at(assembled, each, typical_draw(each.block))
             else:
                 pm.Potential(each.scope["x"], log_likelihood)
     return assembled
@@ -48,6 +74,7 @@ def prior_model(model: Model, named: list[NamedBlock]) -> pm.Model:
     with pm.Model(coords=coordinates(model, named)) as assembled:
         for each in named:
             each.block.family.pymc_parameters(each.scope, each.prior)
+    forget_starts(assembled)
     return assembled
 
 

@@ -7,7 +7,9 @@ import pandas as pd
 from scipy import sparse
 
 from bayesnb.families import Parameters
-from bayesnb.inference.coords import named_blocks
+from bayesnb.families.shared.pymc_graphs import GraphFunction
+from bayesnb.families.variables import as_parameters
+from bayesnb.inference.coords import NamedBlock, named_blocks
 from bayesnb.model.fitted import Model
 
 
@@ -22,17 +24,23 @@ def prior_draws(
         if family.conjugate:
             prior = family.posterior(each.prior, each.block.stats.zeros_like())
             drawn[each.number] = family.draw(prior, size, rng)
-        else:
-            import pymc as pm
-
-            from bayesnb.inference.pymc_model import prior_model
-
-            variables = prior_model(model, [each])
-            wanted = [variables[each.scope[name]] for name in family.dims]
-            values = pm.draw(wanted, size + 1, random_seed=rng)  # one draw would lose its axis
-            drawn[each.number] = {k: v[:size] for k, v in zip(family.dims, values, strict=True)}
+        elif family.dims:
+            drawn[each.number] = _draws_from_pymc(model, each, size, rng)
     blocks = enumerate(model.blocks)
     return class_prob, [drawn.get(number) or block.draw(1, size, rng) for number, block in blocks]
+
+
+def _draws_from_pymc(
+    model: Model, each: NamedBlock, size: int, rng: np.random.Generator
+) -> Parameters:
+    from bayesnb.inference.pymc_model import prior_model
+
+    family = each.block.family
+    pymc_model = prior_model(model, [each])
+    draw = GraphFunction([], [pymc_model[name] for name in each.variable_names])
+    by_variable = zip(*(draw(rng=rng) for _ in range(size)), strict=True)
+    variables = dict(zip(family.dims, map(np.array, by_variable), strict=True))
+    return as_parameters(family, variables, len(model.classes))
 
 
 def one_posterior_draw(

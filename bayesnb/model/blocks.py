@@ -7,7 +7,6 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from scipy.special import logsumexp
 
 from bayesnb.families.base import Parameters
 from bayesnb.families.conjugate import ConjugateFamily
@@ -168,18 +167,50 @@ class SampledBlock(Block):
         return draws_as_classes(self.draws)
 
     def log_density(self, data: Any) -> np.ndarray:
-        """The log of each term's density, averaged over the draws."""
+        """Return the log of each term's density, averaged over the draws.
+
+        Terms that are not separable may share parameters, so it is their product that is averaged.
+        """
         flat = self.flat
         draws, classes = next(iter(flat.values())).shape[:2]
-        total = np.full((data.shape[0], len(self.used), classes), -np.inf)
-        for batch in batches(draws, total.size):
-            evidence = self.evidence_under({k: v[batch] for k, v in flat.items()}, data)
-            total = np.logaddexp(total, logsumexp(evidence, axis=2))
-        mean = total - np.log(draws)
-        return np.where(np.abs(mean) < 1e-12, 0, mean)  # a missing cell's zero, less rounding
+        used = np.flatnonzero(self.used)
+        are_dependent = len(used) > 1 and not self.family.separable
+        total = np.full((data.shape[0], len(used), classes), -np.inf)
+        joint = np.full((data.shape[0], classes), -np.inf)
+        for batch in batches(draws, data.shape[0] * len(self.used) * classes):
+            some = draws_as_classes({name: values[batch] for name, values in flat.items()})
+            evidence = self.family.log_likelihood(some, data)
+            evidence = evidence if self.used.all() else evidence[:, used]
+            evidence = evidence.reshape(*total.shape[:2], batch.stop - batch.start, classes)
+            if are_dependent:
+                joint = np.logaddexp(joint, log_sum_exp(evidence.sum(axis=1), axis=1))
+            total = np.logaddexp(total, log_sum_exp(evidence, axis=2))
+        mean = np.zeros((data.shape[0], len(self.used), classes))
+        mean[:, used] = total - np.log(draws)
+        mean[np.abs(mean) < 1e-12] = 0  # a missing cell's zero, less rounding
+        return summing_to(mean, joint - np.log(draws)) if are_dependent else mean
 
     def draw(self, chains: int, draws: int, rng: np.random.Generator) -> Parameters:
         return {name: thinned(value, chains, draws) for name, value in self.draws.items()}
+
+
+def log_sum_exp(values: np.ndarray, axis: int) -> np.ndarray:
+    """Do what SciPy's `logsumexp` does, in a third of its time."""
+    highest = values.max(axis=axis, keepdims=True)
+    highest[np.isinf(highest)] = 0
+    shifted = values - highest
+    with np.errstate(divide="ignore"):
+        return np.log(np.exp(shifted, out=shifted).sum(axis=axis)) + highest.squeeze(axis)
+
+
+def summing_to(evidence: np.ndarray, total: np.ndarray) -> np.ndarray:
+    """Share what the terms lack of a `total` equally among those that a row has.
+
+    The `evidence` has the shape (rows, terms, classes), and the `total` (rows, classes).
+    """
+    present = evidence.any(axis=2, keepdims=True)
+    lacking = (total - evidence.sum(axis=1)) / np.maximum(present.sum(axis=1), 1)
+    return evidence + np.where(present, lacking[:, None], 0)
 
 
 def draws_as_classes(draws: Parameters) -> Parameters:

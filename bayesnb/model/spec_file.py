@@ -9,6 +9,7 @@ from typing import Any, get_args, get_type_hints
 
 from bayesnb import families as built_in
 from bayesnb.families import Dirichlet, Family, Ignore, Prior
+from bayesnb.families.likelihood_fit import function_name
 from bayesnb.inputs.schema import suggest
 
 _SETTINGS = (
@@ -23,15 +24,18 @@ _SETTINGS = (
 )
 
 
-def read_spec(path: str | os.PathLike[str], families: Iterable[type] = ()) -> dict[str, Any]:
+def read_spec(path: str | os.PathLike[str], families: Iterable[Any] = ()) -> dict[str, Any]:
     """The classifier keywords that the file sets."""
     exported = (getattr(built_in, name) for name in built_in.__all__)
-    known = {
+    families = list(families)
+    known: dict[str, Any] = {
         kind.__name__: kind
         for kind in (*exported, *families)
         if isinstance(kind, type) and issubclass(kind, Family | Ignore)
         if not getattr(kind, "__abstractmethods__", None)
     }
+    functions = (each for each in families if not isinstance(each, type))
+    known = {function_name(each): built_in.Likelihood(each) for each in functions} | known
     try:
         spec = tomllib.loads(Path(path).read_text(encoding="utf-8-sig"))
         _require_known(spec, ("features", "class_prior", *_SETTINGS), "the specification")
@@ -70,6 +74,18 @@ def _family(entry: dict[str, Any], known: Mapping[str, Any]) -> Any:
         raise ValueError(f"features has the keys {list(entry)} but not 'family'; add it")
     if (name := settings.pop("family")) not in known:
         raise ValueError(f"there is no family {name!r}; {suggest(name, known)}")
+    if known[name] is built_in.Likelihood:
+        _require_known(settings, ["function"], name)
+        likelihood = known.get(settings.get("function", ""))
+        if not isinstance(likelihood, built_in.Likelihood):
+            raise ValueError(
+                f"Likelihood has function = {settings.get('function')!r}; name a function that is "
+                "given in families=, or in the module of --families"
+            )
+        return likelihood
+    if isinstance(known[name], built_in.Likelihood):
+        _require_known(settings, ["columns"], name)
+        return known[name]
     if known[name] is built_in.Distribution:
         if "distribution" not in settings:
             raise ValueError('Distribution needs a name in PyMC, as in distribution = "Weibull"')

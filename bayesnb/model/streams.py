@@ -31,6 +31,10 @@ class Stream(IntEnum):
     NEW_SITES = 11
     SITE_COLUMN_SD = 12
     LEVEL_HALVES = 13
+    FREE_VARIABLES = 21
+    REPLICATED_LABELS = 22
+    LATENT_STARTS = 23
+    LATENT_CHECKS = 24
 
 
 def stream_seed(model: "Model", stream: Stream) -> list[int]:

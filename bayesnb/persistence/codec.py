@@ -5,7 +5,7 @@ it is. A record that stands in several places is written once, with an `id` that
 as `same`. Only registered records and the caller's own can be built, so a file cannot run code.
 """
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import MISSING, fields, replace
 from typing import Any
 
@@ -13,7 +13,8 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from bayesnb.families import Prior
+from bayesnb.families import Likelihood, Prior
+from bayesnb.families.likelihood_fit import function_name
 from bayesnb.inputs.labels import plain_label
 from bayesnb.persistence.registry import BY_CLASS, BY_TAG, Entry
 from bayesnb.records import Record
@@ -25,6 +26,7 @@ class Writer:
     def __init__(self) -> None:
         self.arrays: dict[str, np.ndarray] = {}
         self._names: dict[int, str] = {}
+        self._functions: dict[str, Callable[..., Any]] = {}
         self._records: dict[int, tuple[Record, dict[str, Any]]] = {}
 
     def write(self, value: Any, name: str) -> Any:
@@ -76,11 +78,24 @@ class Writer:
     def _fields(self, record: Record, name: str) -> dict[str, Any]:
         kind = type(record)
         entry = BY_CLASS.get(kind) or _outside_entry(kind)
-        state = {
-            key: self.write(getattr(record, attribute), f"{name}_{key}")
-            for key, attribute in entry.fields.items()
-        }
+        state = {}
+        for key, attribute in entry.fields.items():
+            value = getattr(record, attribute)
+            is_function = kind in BY_CLASS and key == "function"
+            state[key] = (
+                self._function(value) if is_function else self.write(value, f"{name}_{key}")
+            )
         return {"record": entry.tag, "fields": state, "own": kind in BY_CLASS}
+
+    def _function(self, function: Callable[..., Any]) -> dict[str, Any]:
+        """Write the function of a `Likelihood` by its name, and never its code."""
+        name = function_name(function)
+        if self._functions.setdefault(name, function) != function:
+            raise ValueError(
+                f"two Likelihoods have different functions called {name}, which a model file "
+                "cannot tell apart; give each a name of its own"
+            )
+        return {"function": name}
 
     def _items(self, mapping: Any, name: str) -> list[Any]:
         items = []
@@ -104,10 +119,16 @@ class Writer:
 
 
 class Reader:
-    """Builds records of this package, and of the modules that define `families`."""
+    """Builds records of this package, and of the modules that define `families`.
 
-    def __init__(self, arrays: Mapping[str, np.ndarray], families: Iterable[type]) -> None:
-        self.arrays, families = arrays, list(families)
+    The functions among the `families` are those of `Likelihood`.
+    """
+
+    def __init__(self, arrays: Mapping[str, np.ndarray], families: Iterable[Any]) -> None:
+        self.arrays = arrays
+        given = [each.function if isinstance(each, Likelihood) else each for each in families]
+        families = [each for each in given if isinstance(each, type)]
+        self._functions = {function_name(each): each for each in given if each not in families}
         modules = {family.__module__ for family in families}
         records = [kind for kind in _subclasses(Record) if kind.__module__ in modules]
         self._outside = {kind.__name__: kind for kind in [*records, *families]}
@@ -130,6 +151,13 @@ class Reader:
                 return record
             case {"replace": original, "fields": changes}:  # only migrations write this
                 return replace(self.read(original), **changes)
+            case {"function": name}:
+                if name not in self._functions:
+                    raise ValueError(
+                        f"the model uses the function {name}, whose code a file does not hold; "
+                        f"call bayesnb.load(path, families=[{name}])"
+                    )
+                return self._functions[name]
             case {"same": number}:
                 return self._shared[number]
             case {"bytes": digits}:

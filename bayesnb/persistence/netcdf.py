@@ -55,7 +55,7 @@ def write(contents: Contents, path: str | os.PathLike[str]) -> None:
         file.writelines([image, trailer(image)])
 
 
-def read(path: str | os.PathLike[str], families: Iterable[type] = ()) -> Contents:
+def read(path: str | os.PathLike[str], families: Iterable[Any] = ()) -> Contents:
     attrs, arrays = _read(path)
     content, reader = json.loads(arrays["manifest"].tobytes()), Reader(arrays, families)
     try:

@@ -53,6 +53,9 @@ class _PickleWriter(Writer):
         self.objects.append(value)
         return {"object": len(self.objects) - 1}
 
+    def _function(self, function: Any) -> dict[str, Any]:
+        return self.write(function, "")
+
 
 class _FirstReleaseWriter(_PickleWriter):
     """Writes a version-1 manifest, from records whose attributes still have the stored names."""

@@ -14,6 +14,8 @@ from bayesnb.families.distribution import PosteriorMode
 from bayesnb.families.gamma import GammaSums
 from bayesnb.families.histogram import BinCounts
 from bayesnb.families.hurdle import HurdleDistributions, HurdleStatistics
+from bayesnb.families.likelihood import FittedLikelihood
+from bayesnb.families.likelihood_fit import FunctionFit
 from bayesnb.families.missingness import Missingness
 from bayesnb.families.mixture_components import MixtureDistributions, MixtureMoments
 from bayesnb.families.multinomial import WordCounts
@@ -53,6 +55,7 @@ _RECORDS: dict[str, tuple[type, str]] = {
     "Gaussian": (families.Gaussian, _NORMAL),
     "GaussianMixture": (families.GaussianMixture, "components"),
     "Hurdle": (families.Hurdle, "family"),
+    "Likelihood": (families.Likelihood, "function"),
     "LogNormal": (families.LogNormal, _NORMAL),
     "NegativeBinomial": (families.NegativeBinomial, "mean kappa shape"),
     "Ordinal": (families.Ordinal, "levels"),
@@ -80,6 +83,12 @@ _RECORDS: dict[str, tuple[type, str]] = {
     "CountFrequencies": (CountFrequencies, "moments frequencies"),
     "DispersionPosterior": (DispersionPosterior, "log_alpha log_weight rows total"),
     "DispersionPrior": (DispersionPrior, "mean kappa shape log_sd"),
+    "FittedLikelihood": (FittedLikelihood, "function fit"),
+    "FunctionFit": (
+        FunctionFit,
+        "function names levels classes moments typical_values typical_shares observed mode "
+        "checksum",
+    ),
     "GammaSums": (GammaSums, "moments log_total"),
     "HurdleDistributions": (HurdleDistributions, "zero rest"),
     "HurdleStatistics": (HurdleStatistics, "moments zero rest"),

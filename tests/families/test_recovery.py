@@ -50,6 +50,7 @@ KNOWN = {
 
 
 @pytest.mark.parametrize("name", KNOWN)
+@pytest.mark.filterwarnings("ignore:column .* alone tells the class")
 def test_known_parameters_are_recovered(name):
     family, generate, truth = KNOWN[name]
     X = generate(np.random.default_rng(0))[:, None]

@@ -27,6 +27,7 @@ def visits():
     return X, y, rng.integers(4, size=60), groups
 
 
+@pytest.mark.filterwarnings("ignore:column .* mostly has levels")
 def test_leaving_out_a_group_is_refitting_without_it(visits):
     X, y, weights, groups = visits
     model, expected = bnb.BayesianNaiveBayes(FIXED), np.empty((60, 3))

@@ -40,7 +40,12 @@ def assert_same_posterior(exact, nuts):
 
 def test_exact_and_nuts_agree_on_a_gaussian_model(iris, sampled):
     exact = bnb.BayesianNaiveBayes(random_state=0).fit(*iris)
-    assert set(sampled.idata_["posterior"].data_vars) == {"class_prob", "mu", "sigma"}
+    assert set(sampled.idata_["posterior"].data_vars) == set(exact.idata_["posterior"].data_vars)
+    assert {name.partition("[")[0] for name in sampled.summary().index} == {
+        "class_prob",
+        "mu",
+        "sigma",
+    }
     assert_same_posterior(exact, sampled)
     assert_allclose(sampled.predict_proba(iris[0]), exact.predict_proba(iris[0]), atol=0.02)
     assert_allclose(sampled.predict_interval(iris[0]), exact.predict_interval(iris[0]), atol=0.06)

@@ -15,6 +15,7 @@ def rows(n, shares, rng, gap=1.0):
     return rng.normal(gap * np.array([[0, 0, 0], [1, -1, 1], [1, 1, 0]])[y]), y
 
 
+@pytest.mark.filterwarnings("ignore:column .* alone tells the class")
 def test_where_every_row_is_certain_the_posterior_is_a_beta():
     rng = np.random.default_rng(0)
     model = bnb.BayesianNaiveBayes(random_state=0).fit(*rows(500, [0.5, 0.5], rng, 20))

@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from bayesnb.families.base import Parameters
+from bayesnb.families.base import FreeVariables, Parameters
 from bayesnb.families.conjugate import ConjugateFamily, with_own_class
-from bayesnb.families.namespace import VariableNamespace
+from bayesnb.families.namespace import VariableNamespace, numbered_dims
 from bayesnb.families.scoring import Scorer
 from bayesnb.families.shared.dirichlet import StackedDirichlet
 from bayesnb.families.statistics import Statistics
@@ -137,11 +137,10 @@ class Discrete(ConjugateFamily):
         for size in np.unique(prior.sizes[prior.sizes > 0]):
             levels = prior.starts[prior.sizes == size, None] + np.arange(size)
             shape = (classes, *levels.shape)
-            p = (
-                pm.Dirichlet(f"{name}_of_{size}", alpha[..., levels], shape=shape)
-                if size > 1
-                else pt.ones(shape)
-            )
+            p = pt.ones(shape)
+            if size > 1:
+                dims = numbered_dims(f"{name}_of_{size}", 3)
+                p = pm.Dirichlet(f"{name}_of_{size}", alpha[..., levels], shape=shape, dims=dims)
             pieces.append(p.reshape((classes, levels.size)))
             places.append(levels.ravel())
         joined = pt.concatenate(pieces, axis=1)[:, np.argsort(np.concatenate(places))]
@@ -149,6 +148,24 @@ class Discrete(ConjugateFamily):
 
     def _pymc_concentrations(self, scope: VariableNamespace, prior: Any) -> Any:
         return prior.alpha
+
+    def pymc_free_variables(
+        self, scope: VariableNamespace, prior: Any, draws: Parameters, rng: np.random.Generator
+    ) -> FreeVariables:
+        variables = {}
+        for size in np.unique(prior.sizes[prior.sizes > 1]):
+            name = f"{scope[self._parameter]}_of_{size}"
+            levels = prior.starts[prior.sizes == size, None] + np.arange(size)
+            variables[name] = (numbered_dims(name, 3), draws[self._parameter][..., levels])
+        return variables
+
+    def pymc_log_density(self, scope: VariableNamespace, params: dict[str, Any], data: Any) -> Any:
+        import pytensor.tensor as pt
+
+        # The last row, which a missing cell picks, is zero.
+        log_prob = pt.log(params[self._parameter]).T
+        by_level = pt.concatenate([log_prob, pt.zeros_like(log_prob[:1])])
+        return by_level[data.astype(int)].sum(axis=1)
 
     def pymc_observe(
         self, scope: VariableNamespace, params: dict[str, Any], data: np.ndarray, y: Any

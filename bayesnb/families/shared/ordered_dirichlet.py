@@ -1,5 +1,6 @@
 """Dirichlet distributions that are centred on an ordered logit, whose shift is integrated out."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -107,13 +108,28 @@ class OrderedDirichlet(Record):
         return StackedDirichlet(alpha, self.sizes).draw(1, rng)[0]
 
     def log_density(self, probabilities: np.ndarray) -> np.ndarray:
-        total, logs = np.array(-np.inf), np.log(probabilities)
-        for alpha, log_joint in zip(
-            self._alpha + self.count, self._log_joint(self.count), strict=True
-        ):
-            normaliser = gammaln(self._sums(alpha).clip(1e-300)) - self._sums(gammaln(alpha))
-            total = np.logaddexp(total, log_joint + normaliser + self._sums((alpha - 1) * logs))
+        total = np.array(-np.inf)
+        for log_joint in self._log_joint_at(probabilities):
+            total = np.logaddexp(total, log_joint)
         return total.sum(axis=(1, 2))
+
+    def draw_shifts(self, probabilities: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """Draw each class's standardised shift, given draws of its `probabilities`."""
+        best = np.array(-np.inf)
+        shifts = np.array(0.0)
+        for node, log_joint in zip(_NODES, self._log_joint_at(probabilities), strict=True):
+            perturbed = log_joint + rng.gumbel(size=log_joint.shape)
+            shifts = np.where(perturbed > best, node, shifts)
+            best = np.maximum(best, perturbed)
+        return shifts
+
+    def _log_joint_at(self, probabilities: np.ndarray) -> Iterator[np.ndarray]:
+        """Yield the log density of the `probabilities` together with each node of the shift."""
+        logs = np.log(probabilities)
+        by_node = zip(self._alpha + self.count, self._log_joint(self.count), strict=True)
+        for alpha, log_joint in by_node:
+            normaliser = gammaln(self._sums(alpha).clip(1e-300)) - self._sums(gammaln(alpha))
+            yield log_joint + normaliser + self._sums((alpha - 1) * logs)
 
     def describe(self, term: int) -> str:
         weight = self.strength[self.starts[term]]

@@ -6,18 +6,19 @@
 integrated out on a grid, and the rest by Laplace's method.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
 import numpy as np
 from scipy import sparse
-from scipy.special import log_softmax
+from scipy.special import log_softmax, ndtri
 
 from bayesnb.records import Record
 
 INTERCEPT_SD = 1.5
 SD_RATE = 1.0  # of the exponential prior on `site_sd`
 _NODES = 16
+_AVERAGING_STEPS = 12
 
 
 class SiteRows(NamedTuple):
@@ -117,6 +118,38 @@ class RandomIntercepts(Record):
         totals = rows.mode(sd, np.zeros((rows.membership.shape[0], rows.labels.shape[1])))[0]
         return cls(np.array([sd]), np.ones(1), *rows.expansion(totals)[1:])
 
+    def averaged(self, rows: SiteRows) -> Self:
+        """Expand each site's log likelihood on average over its posterior, not at its mode.
+
+        A small site's posterior is skewed, so a normal around its mode overstates a rare class.
+        Under this one, the expected count of each class is the observed one. It is the variational
+        fixed point of Opper and Archambeau (2009).
+        """
+        from scipy.stats import qmc
+
+        classes = self.score.shape[1]
+        halvings = int(np.clip(np.log2(2**19 / (rows.labels.size + 1)), 2, 5))
+        z = ndtri(qmc.Sobol(classes, rng=0).random_base2(halvings))
+        z = np.vstack([z, -z]) / np.sqrt((z**2).mean(axis=0))
+        sd = self.weight @ self.sd
+        information = self.information
+        score = self.score
+        for _ in range(_AVERAGING_STEPS):
+            given = _Conditional.of(information, score, sd)
+            root = np.linalg.cholesky(given.cov)
+            mean_information = np.zeros_like(information)
+            mean_gradient = np.zeros_like(score)
+            for point in z:
+                totals = given.totals + root @ point
+                _, own_information, own_score = rows.expansion(totals)
+                mean_information += own_information / len(z)
+                mean_gradient += (own_score - np.matvec(own_information, totals)) / len(z)
+            mean_score = mean_gradient + np.matvec(mean_information, given.totals)
+            # Half steps keep a site that has only one class from swinging to and fro.
+            information = (information + mean_information) / 2
+            score = (score + mean_score) / 2
+        return replace(self, information=information, score=score)
+
     def moments(self) -> tuple[np.ndarray, np.ndarray]:
         """Of each site's total, and last of a new site's: its mean, and independent variances for
         the classes that give their differences about the right ones."""
@@ -162,39 +195,3 @@ class RandomIntercepts(Record):
         return sd, *(
             v - v.mean(axis=-1, keepdims=True) for v in (np.concatenate(intercept), effects)
         )
-
-
-def nested_sd(
-    information: np.ndarray, score: np.ndarray, sites: RandomIntercepts
-) -> tuple[float, float]:
-    """The log Bayes factor for effects of cells within the sites, and their posterior mean `sd`.
-
-    The cells' `information` and `score` have the leading axes (sites, cells).
-    """
-    sds, mass = np.linspace(0, 1.2, 7), []
-    for sd in sds:
-        cells, fits = _Quadratic(0.0, information, score).integrated(sd**2 / 2), []
-        for site_sd in sites.sd[::2]:
-            pooled = cells.summed(1).integrated(site_sd**2 / 2).summed(0)
-            fits.append(pooled.integrated(INTERCEPT_SD**2).constant)
-        mass.append(np.logaddexp.reduce(fits))
-    weighted = np.array(mass[1:]) - mass[0] + log_softmax(-2 * SD_RATE * sds[1:])
-    return np.logaddexp.reduce(weighted), np.exp(log_softmax(weighted)) @ sds[1:]
-
-
-class _Quadratic(NamedTuple):
-    """Log likelihoods `score @ u - u @ information @ u / 2`, and the sum of their constants."""
-
-    constant: float
-    information: np.ndarray
-    score: np.ndarray
-
-    def integrated(self, variance: float) -> "_Quadratic":
-        """Over normal errors that are added to `u`."""
-        pull = np.linalg.inv(np.eye(self.score.shape[-1]) + variance * self.information)
-        pulled = np.matvec(pull, self.score)
-        gain = (variance * (self.score * pulled).sum() + np.linalg.slogdet(pull)[1].sum()) / 2
-        return _Quadratic(self.constant + gain, self.information @ pull, pulled)
-
-    def summed(self, axis: int) -> "_Quadratic":
-        return _Quadratic(self.constant, self.information.sum(axis), self.score.sum(axis))

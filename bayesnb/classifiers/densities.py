@@ -1,0 +1,50 @@
+"""The density of whole rows, which only a generative classifier has."""
+
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from bayesnb.inputs.table import Table
+from bayesnb.model.blocks import log_sum_exp
+from bayesnb.model.fitted import Model
+
+if TYPE_CHECKING:
+    from bayesnb.classifiers.base import Classifier
+
+
+class DensityMixin:
+    """It gives `score_samples` to a `Classifier` whose evidence is a log density."""
+
+    def score_samples(self: Any, X: Any) -> np.ndarray:
+        """Each row's log density, with the classes summed out. A low one marks an unusual row.
+
+        It is over the cells that the row has, in the data's own units, and given any covariates
+        and site. A level or a `Histogram`'s bin counts by its probability.
+
+        Parameters
+        ----------
+        X : table of shape (rows, columns)
+
+        Returns
+        -------
+        array of shape (rows,)
+        """
+        classifier: Classifier = self
+        model = classifier._model
+        for block in model.blocks:
+            if block.description.equal_classes:
+                raise ValueError(
+                    f"column {block.names[0]!r} is {block.family!r}, whose evidence is no density; "
+                    "fit without complement=True"
+                )
+        width = len(model.terms) * len(model.classes)
+        return classifier._map(partial(_log_density, model), X, width)
+
+
+def _log_density(model: Model, table: Table) -> np.ndarray:
+    density = log_sum_exp(model.explain(table).sum(axis=1), axis=1)
+    for position, unit in model.specification.units.items():
+        present = ~np.isnan(table.columns(np.array([position])).floats()[:, 0])
+        density[present] -= np.log(unit)
+    return density
