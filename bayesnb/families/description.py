@@ -37,6 +37,8 @@ class Description(NamedTuple):
         names, and has the `cell` to set, the `part` of the effect that it shows, and its `rows`.
     unused : str
         What a printed model says of a term that is not `informative`.
+    word_counts : array of shape (classes, words), optional
+        How often each word occurred, which tells how many new ones to expect.
     """
 
     levels: Sequence[Sequence[Any]] | None = None
@@ -50,3 +52,4 @@ class Description(NamedTuple):
     equal_classes: bool = False
     grid: Callable[[Table, int], Any] | None = None
     unused: str = "constant, so no evidence"
+    word_counts: np.ndarray | None = None

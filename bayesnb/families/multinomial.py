@@ -281,7 +281,9 @@ class Multinomial(ConjugateFamily):
 
     def describe_columns(self, stats: WordCounts, columns: Sequence[Any]) -> Description:
         return Description(
-            words_per_row=float(stats.count.sum() / stats.rows.sum()), equal_classes=self.complement
+            words_per_row=float(stats.count.sum() / stats.rows.sum()),
+            equal_classes=self.complement,
+            word_counts=stats.count,
         )
 
     def simulate_like(

@@ -24,6 +24,8 @@ _OWN_SHARES = np.logspace(-4.5, -0.5, 9)
 # The evidence, in nats, that a common strength needs. Some dozens of columns cannot give it, so in
 # an ordinary table no column's prior depends on which others stand beside it.
 _COMMON_STRENGTH_COST = 40.0
+# A common strength is at least this share of a class's rows. A weaker one would change little.
+_LEAST_COMMON_STRENGTH = 0.25
 # The prior log odds that columns which look alike do not differ between the classes at all.
 _LOG_ODDS_OF_NO_DIFFERENCE = 5.0
 
@@ -77,7 +79,7 @@ class StrengthGrid(NamedTuple):
         # A column that stands apart has a strength around that of a weak prior.
         log_prior = -np.log1p(rows / _WEAK_ROWS) - np.log1p(_WEAK_ROWS / rows) / 2
         fit_apart = logsumexp(fit + log_prior, axis=0) - logsumexp(log_prior, axis=0)
-        strong = np.median(rows / class_rows, axis=1) >= 1
+        strong = np.median(rows / class_rows, axis=1) >= _LEAST_COMMON_STRENGTH
         log_factor = fit[strong] - fit_apart
         if log_factor.clip(min=0).sum(axis=1).max(initial=0) < _COMMON_STRENGTH_COST / 2:
             return strength
@@ -116,15 +118,15 @@ def common_errors(
 ) -> np.ndarray | None:
     """Draw the errors that a strong prior hides, in standard deviations of one row.
 
-    No class knows a parameter better than all the rows together do. Where the prior's `strength`
-    claims more, the rest is the error of its centre, which is the same in all classes. The result
-    has the shape (size, 1, columns), or is `None` if no column has such an error.
+    A class cannot borrow more rows than the others have. Where the prior's `strength` is greater,
+    the error of its centre matters, and is the same in all classes. The result has the shape
+    (size, 1, columns), or is `None` if no column has such an error.
     """
     total = count.sum(axis=0)
     class_rows = ratio(total, (count > 0).sum(axis=0))
-    other_rows = np.maximum(total - class_rows, _WEAK_ROWS)
-    variance = 1 / (class_rows + other_rows) - 1 / (class_rows + strength)
-    variance = np.where((variance > 1e-12) & (total > 0), variance, 0)
+    # A class takes the share `s / (s + n)` from the centre, whose variance is `(1 + n / s) / N`.
+    variance = ratio(strength / (strength + class_rows), total)
+    variance[strength <= np.maximum(total - class_rows, _WEAK_ROWS)] = 0
     if not variance.any():
         return None
     return np.sqrt(variance) * rng.standard_normal((size, 1, len(total)))
