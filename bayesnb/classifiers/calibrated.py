@@ -173,8 +173,8 @@ class CalibratedNaiveBayes(WeightPosteriorMixin, BatchMixin):
         observations, rows, effective = prepare(specification, totals, rows, chains.seed, True)
         classes = totals.classes
         sample = observations.sample
-        if sample.y.groups is None and self.site is None:
-            notify_of_undeclared_groups(sample.table, sample.y)
+        if self.site is None:
+            notify_of_undeclared_groups(observations)
         # The class prior keeps the weighted shares, at the effective number of rows.
         scale = effective.count.sum() / totals.count.sum()
         prior = ClassPrior.resolve(self.class_prior, classes, totals.count, 1, scale)

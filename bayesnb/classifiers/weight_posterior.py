@@ -18,6 +18,7 @@ from bayesnb.inputs.table import Table
 from bayesnb.limits import require_room
 from bayesnb.model.fitted import Model, softmax
 from bayesnb.model.recognition import are_training_rows
+from bayesnb.model.training_summary import notify_of_omitted
 from bayesnb.progress import showing_progress
 from bayesnb.weighting.arviz_groups import (
     require_room_for_checks,
@@ -81,9 +82,15 @@ class WeightPosteriorMixin(BaseBayesianNB):
         if not hasattr(self, "_fitted"):
             fitted = clone(self).set_params(inference="laplace").fit(X, y, sample_weight, groups)
             return fitted.to_pymc(X, y, sample_weight, training=True, groups=groups)
-        table, labels = labelled_rows(self._model, X, y, sample_weight, groups)
+        table, labels = self._labelled_rows(X, y, sample_weight, groups)
         regression = self._regression(table, labels, training)[0]
         return pymc_model(self._model, regression, table, traced=True)
+
+    def _labelled_rows(
+        self, X: Any, y: Any, sample_weight: Any, groups: Any
+    ) -> tuple[Table, Labels]:
+        notify_of_omitted(self._model.training, sample_weight, groups)
+        return labelled_rows(self._model, X, y, sample_weight, groups)
 
     def _regression(
         self, table: Table, y: Labels, training: bool | None
@@ -113,7 +120,7 @@ class WeightPosteriorMixin(BaseBayesianNB):
         -------
         DataTree, or InferenceData under ArviZ 0.23
         """
-        table, labels = labelled_rows(self._model, X, y, sample_weight, groups)
+        table, labels = self._labelled_rows(X, y, sample_weight, groups)
         require_room_for_checks(self._model, len(table))
         regression, training = self._regression(table, labels, None)
         return compat.to_arviz(
@@ -143,7 +150,7 @@ class WeightPosteriorMixin(BaseBayesianNB):
         -------
         array of shape (rows, classes)
         """
-        return np.exp(self._left_out(*labelled_rows(self._model, X, y, sample_weight, groups)))
+        return np.exp(self._left_out(*self._labelled_rows(X, y, sample_weight, groups)))
 
     def loo(
         self,
@@ -171,7 +178,7 @@ class WeightPosteriorMixin(BaseBayesianNB):
         """
         if target != "label":
             raise ValueError(f"target is {target!r}, but this classifier scores only the 'label'")
-        table, labels = labelled_rows(self._model, X, y, sample_weight, groups)
+        table, labels = self._labelled_rows(X, y, sample_weight, groups)
         left_out = self._left_out(table, labels)
         fitted = self.predict_log_proba(table)
         return loo_result(self._model, labels, left_out, fitted, np.zeros(len(table)))

@@ -10,6 +10,7 @@ from bayesnb.families.shared.moments import ratio
 from bayesnb.inputs.labels import Labels, are_counts
 from bayesnb.model.specification import Specification
 from bayesnb.weighting.copies import find_repeats
+from bayesnb.weighting.dependent_rows import DependentRows, find_dependent_rows
 from bayesnb.weighting.settings import SETTINGS
 from bayesnb.weighting.subsample import Sample
 
@@ -19,11 +20,13 @@ class Observations(NamedTuple):
 
     `position` says where each original row went. If `independent`, the rows had no groups and
     hardly any copies, so that leaving one out leaves nothing of it behind in the whole table.
+    `dependent_rows` are any groups that were found, where the user gave none.
     """
 
     sample: Sample
     position: np.ndarray
     independent: bool
+    dependent_rows: DependentRows | None = None
 
 
 def as_observations(specification: Specification, sample: Sample) -> Observations:
@@ -42,11 +45,18 @@ def as_observations(specification: Specification, sample: Sample) -> Observation
     is_copy = repeats.is_copy[first]
     unit = 1.0 if are_counts(y.weights) else np.bincount(position, y.weights**2) / weights
     y = replace(merged.y, weights=weights, units=np.where(is_copy, weights, unit))
+    dependent_rows = None
+    if y.groups is None and not any(spec.holds_sites for spec in specification.groups):
+        dependent_rows = find_dependent_rows(
+            specification, merged.table, y, repeats.distinct[first]
+        )
+    if dependent_rows is not None:
+        y = replace(y, groups=dependent_rows.groups)
     y = _discounted_for_groups(_rescaled_to_effective_size(y))
 
     copies = (np.bincount(position) - 1)[is_copy].sum()
     independent = y.groups is None and copies <= SETTINGS.negligible_copies * len(position)
-    return Observations(replace(merged, y=y), position, bool(independent))
+    return Observations(replace(merged, y=y), position, bool(independent), dependent_rows)
 
 
 def _rescaled_to_effective_size(y: Labels) -> Labels:

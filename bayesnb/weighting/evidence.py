@@ -30,13 +30,17 @@ class LabelledRows:
     left_out: bool = True
 
     def regression(self, model: Model, term_groups: Sequence[TermGroup]) -> Regression:
-        """Return the regression of the labels on some terms. A row without evidence is ignored."""
+        """Return the regression of the labels on some terms. A row without evidence is ignored.
+
+        The `model` must count its classes in effective rows.
+        """
         evidence, usable = self._evidence_and_use(model, term_groups)
         priors = [prior for group in term_groups for prior in group.priors]
         # The biases would cancel any other prior, and leaving a row out would leak its label.
         log_prior = np.log((model.count + 1) / (model.count + 1).sum())
+        counts = np.where(usable, self.counts, 0)
         return Regression(
-            evidence, priors, log_prior, self.y.codes, np.where(usable, self.counts, 0)
+            evidence, priors, log_prior, self.y.codes, counts, observations=model.count.sum()
         )
 
     def _evidence_and_use(

@@ -1,7 +1,7 @@
 """From a Bayesian model to a weighted one: add terms, search, weigh, and cross-fit."""
 
 from dataclasses import replace
-from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from bayesnb.weighting.conformal import ConformalScores
 from bayesnb.weighting.effective_size import Observations
 from bayesnb.weighting.evidence import LabelledRows
 from bayesnb.weighting.interaction_search import with_interactions
+from bayesnb.weighting.long_odds import LongOdds, as_predicted
 from bayesnb.weighting.model import Coefficients, WeightedModel
 from bayesnb.weighting.projection import Projection
 from bayesnb.weighting.regression import Regression
@@ -34,6 +35,14 @@ from bayesnb.weighting.terms.contingency import ContingencyTables
 from bayesnb.weighting.terms.derived_features import DerivedFeatures
 
 
+class _Fit(NamedTuple):
+    """A `model`, the `state` behind it, and the logits of its rows when each is `left_out`."""
+
+    model: WeightedModel
+    state: FitState
+    left_out: np.ndarray
+
+
 def fit_weights(
     base: Model, observations: Observations, rows: Rows, dependence: bool, sets: bool = True
 ) -> tuple[WeightedModel, Regression]:
@@ -44,22 +53,24 @@ def fit_weights(
     """
     sample = observations.sample
     if sample.whole:
-        model, state = _fit(base, sample, dependence)
+        fit = _fit(base, sample, dependence)
     elif observations.independent:
-        model, state = _fit(base, sample, dependence, rows)
+        fit = _fit(base, sample, dependence, rows)
     else:  # a row's group or copies reach beyond the sample, where they cannot be left out
-        model, state = _fit(on_sample(base, sample), sample, dependence)
-        model = with_all_rows(model, base, rows)
+        fit = _fit(on_sample(base, sample), sample, dependence)
+        fit = fit._replace(model=with_all_rows(fit.model, base, rows))
 
+    state = fit.state
     root, slope = state.regression.laplace(state.coefficients)
     model = replace(
-        model,
+        fit.model,
         coefficients=Coefficients(state.coefficients, root, slope=slope),
-        conformal=_conformal_scores(base, model, state, sample, dependence) if sets else None,
+        conformal=_conformal_scores(base, fit, sample, dependence) if sets else None,
         fingerprint=sample.fingerprint,
         projection=Projection.of(state.regression, state.coefficients),
         unabsorbed=SETTINGS.unabsorbed(sample.y.weights.sum()),
         evidence_shares=state.evidence_shares(),
+        grouping=observations.dependent_rows.reason if observations.dependent_rows else None,
     )
     return model, state.regression
 
@@ -70,7 +81,7 @@ def _fit(
     dependence: bool,
     rows: Rows | None = None,
     tolerance: float = SETTINGS.tolerance,
-) -> tuple[WeightedModel, FitState]:
+) -> _Fit:
     """Choose terms and weights on the `sample`, with statistics from `rows` if those are more."""
     sample = grouped_by_site(base, sample)
     state, labelled = _choose_terms(base, sample, dependence)
@@ -91,6 +102,10 @@ def _fit(
     if site_block(base):
         base, sites, state = fit_sites(base, labelled.derived, state)
 
+    # Bending the odds would make the columns interact, which an additive model rules out.
+    left_out = state.regression.left_out(state.coefficients, sample.y)
+    long_odds = LongOdds.of(state.regression, left_out) if dependence else None
+
     is_large = base.count.sum() > SETTINGS.small_table
     model = WeightedModel(
         **vars(base),
@@ -98,9 +113,10 @@ def _fit(
         term_groups=state.term_groups,
         coefficients=Coefficients(state.coefficients),
         sites=sites,
+        long_odds=long_odds,
         parameter_draws=SETTINGS.large_parameter_draws if is_large else SETTINGS.parameter_draws,
     )
-    return model, state
+    return _Fit(model, state, as_predicted(left_out, long_odds, state.regression))
 
 
 def _choose_terms(base: Model, sample: Sample, dependence: bool) -> tuple[FitState, LabelledRows]:
@@ -132,34 +148,29 @@ def _choose_terms(base: Model, sample: Sample, dependence: bool) -> tuple[FitSta
     return state, labelled
 
 
-def _conformal_scores(
-    base: Model, model: WeightedModel, state: FitState, sample: Sample, dependence: bool
-) -> ConformalScores:
-    """Predict some folds of the `sample` from the others, for the prediction sets."""
-    # Text alone has a fixed handful of terms, while other columns have bins and tables to choose.
-    has_choices = len(model.discretizer.sizes) > len(model.discretizer.documents)
-    max_rows = SETTINGS.max_refit_rows if has_choices else SETTINGS.max_refit_rows / 10
-    if sample.whole and len(sample.table) <= max_rows:
-        logits_of = partial(after_refitting, base, sample, dependence)
-    else:  # with this many rows, only the weights can overfit enough to matter
-        logits_of = partial(_after_reweighing, state, sample.y.weights)
+def _conformal_scores(base: Model, fit: _Fit, sample: Sample, dependence: bool) -> ConformalScores:
+    """Score some rows of the `sample` as if they were new, for the prediction sets.
+
+    Leaving a row out of its evidence and of the weights does that, unless much else was chosen
+    with its label: bins from very few rows, columns from very many, or the effect of its site.
+    """
+    rows = len(sample.table)
+    columns = sum(int(block.used.sum()) for block in base.blocks)
+    overfits = rows < max(SETTINGS.min_unrefitted_rows, columns) or fit.model.sites is not None
+
+    def logits_of(held: np.ndarray) -> np.ndarray:
+        if overfits and sample.whole and rows <= SETTINGS.max_refit_rows:
+            return after_refitting(base, sample, dependence, held)
+        return fit.left_out[held > 0]
+
     rng = stream_rng(base, Stream.CONFORMAL_FOLDS)
     return ConformalScores.cross_fitted(sample.y, logits_of, rng)
 
 
 def after_refitting(base: Model, sample: Sample, dependence: bool, held: np.ndarray) -> np.ndarray:
     """Return the logits, less the prior, of rows with any weight `held` out of a whole new fit."""
-    # Leave-one-out evidence will not do here: each row's is made of the other rows' labels.
     left = sample.y.weights - held
     rest = replace(sample, y=replace(sample.y, weights=left)).rows(np.flatnonzero(left > 0))
-    model, _ = _fit(on_sample(base, rest), rest, dependence, None, SETTINGS.search_tolerance)
+    model = _fit(on_sample(base, rest), rest, dependence, None, SETTINGS.search_tolerance).model
     even = model.with_class_prior(ClassPrior(np.ones(len(base.classes))))
     return even.logits(sample.table.rows(np.flatnonzero(held)))
-
-
-def _after_reweighing(state: FitState, weights: np.ndarray, held: np.ndarray) -> np.ndarray:
-    """Return the logits, less the prior, of rows with any weight `held` out of the regression."""
-    regression = state.regression
-    rest = replace(regression, counts=regression.counts * (1 - held / weights))
-    coefficients = rest.mode(state.coefficients, SETTINGS.search_tolerance)
-    return regression.log_proba(coefficients).T[held > 0] - regression.log_prior

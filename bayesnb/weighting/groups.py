@@ -8,7 +8,7 @@ from bayesnb.inputs.labels import Labels
 from bayesnb.inputs.levels import factorize
 from bayesnb.inputs.table import FrameTable, Table
 from bayesnb.notices import notify
-from bayesnb.weighting.effective_size import intraclass_correlation
+from bayesnb.weighting.effective_size import Observations, intraclass_correlation
 from bayesnb.weighting.settings import SETTINGS
 
 
@@ -19,11 +19,24 @@ def group_folds(y: Labels, count: int) -> np.ndarray:
     return np.argsort(np.argsort(mean_label.round(9), kind="stable"))[groups] % count
 
 
-def notify_of_undeclared_groups(table: Table, y: Labels) -> None:
+def notify_of_undeclared_groups(observations: Observations) -> None:
+    """Point to `groups=` if the user gave none, and would know them better than a guess does."""
+    sample = observations.sample
+    guessed = observations.dependent_rows
+    if guessed is not None and guessed.by_order:
+        notify(
+            f"{guessed.reason}, so runs of them are left out together; if you know which rows "
+            "belong together, pass that as groups="
+        )
+    elif guessed is not None or sample.y.groups is None:
+        _notify_of_ids(sample.table, sample.y)
+
+
+def _notify_of_ids(table: Table, y: Labels) -> None:
     """Look for a column of many repeated values that all but fix the label, as subjects do."""
     if not isinstance(table, FrameTable):
         return
-    for position, name in enumerate(table.names):
+    for position, name in enumerate(table.names[: SETTINGS.max_columns]):
         ids = _as_ids(table, position)
         if ids is None:
             continue

@@ -7,6 +7,7 @@ import numpy as np
 
 from bayesnb.kernels import in_threads
 from bayesnb.progress import progress
+from bayesnb.weighting.regression import Regression
 from bayesnb.weighting.settings import SETTINGS
 from bayesnb.weighting.state import FitState
 from bayesnb.weighting.terms.base import damped
@@ -73,12 +74,13 @@ def _candidates(
     """Score each way to cross one of `parents` with one more column, but for those `held`."""
     log_bayes_factors = tables.term_kernels.log_bayes_factors
 
-    rows, moments = _residual_moments(state)
+    all_levels = np.array([tables.cell((number,)) for number in range(len(tables.features))])
+    rows, moments = _residual_moments(state, all_levels)
     classes = len(state.regression.log_prior)
     scale = (classes - 1) / moments.shape[1]
     sizes = np.array([feature.size for feature in tables.features])
     columns = np.array([feature.column for feature in tables.features])
-    levels = np.array([tables.cell((number,))[rows] for number in range(len(sizes))])
+    levels = all_levels.take(rows, axis=1)
     affordable = state.regression.counts.sum() / SETTINGS.rows_per_cell
     max_cells = np.clip(affordable, SETTINGS.min_cells, SETTINGS.max_cells / classes)
 
@@ -106,16 +108,31 @@ def _candidates(
     return _Candidates(gains, tried)
 
 
-def _residual_moments(state: FitState) -> tuple[np.ndarray, np.ndarray]:
+def _residual_moments(state: FitState, levels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return the rows that are not yet predicted well, and their residuals and then variances."""
     regression = state.regression
-    proba = np.exp(state.log_proba())
+    proba = _given_gaps(np.exp(state.log_proba()), regression, levels < 0)
     residuals = regression.residuals(proba)
     variances = proba * (1 - proba) * regression.counts
     rows = np.flatnonzero(np.abs(residuals).max(axis=0) > SETTINGS.min_residual * regression.counts)
     free = slice(1 if len(proba) == 2 else None)  # the second of two classes mirrors the first
     moments = np.vstack([residuals[free], variances[free]]).T[rows]
     return rows, np.ascontiguousarray(moments)
+
+
+def _given_gaps(proba: np.ndarray, regression: Regression, missing: np.ndarray) -> np.ndarray:
+    """Rescale the probabilities to the class shares of the rows with and without each column.
+
+    If one class often lacks a column, any histogram of it would else be chosen for that alone.
+    """
+    gaps = {lacking.tobytes(): lacking for lacking in missing[missing.any(axis=1)]}
+    observed = regression.residuals(np.zeros_like(proba))
+    for lacking in gaps.values():
+        sides = np.column_stack([~lacking, lacking]).astype(float)
+        ratio = (observed @ sides + 1) / ((proba * regression.counts) @ sides + 1)
+        proba = proba * (ratio @ sides.T)
+        proba /= proba.sum(axis=0)
+    return proba
 
 
 def _select_significant(best: list[Key], candidates: _Candidates, noise: float) -> list[Key]:

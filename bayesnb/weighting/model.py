@@ -18,6 +18,7 @@ from bayesnb.model.streams import Stream, stream_rng, stream_seed
 from bayesnb.records import Record
 from bayesnb.weighting.conformal import ConformalScores
 from bayesnb.weighting.intervals import LogitDraws, LogitMoments
+from bayesnb.weighting.long_odds import LongOdds
 from bayesnb.weighting.predictor import LinearPredictor
 from bayesnb.weighting.projection import Projection
 from bayesnb.weighting.settings import DrawSettings
@@ -78,6 +79,10 @@ class WeightedModel(Model):
         The fingerprints of the latest batches of rows.
     evidence_shares : dict, optional
         The share of the training rows' weighted evidence that each kind of term gave.
+    long_odds : LongOdds, optional
+        An additive model has none.
+    grouping : str, optional
+        Why the fit put rows in groups of its own accord.
     """
 
     discretizer: Discretizer
@@ -93,6 +98,8 @@ class WeightedModel(Model):
     batches: tuple[float, ...] = ()
     draw_settings: DrawSettings = field(default_factory=DrawSettings)
     evidence_shares: dict[str, float] | None = None
+    long_odds: LongOdds | None = None
+    grouping: str | None = None
 
     def __post_init__(self) -> None:
         # Fill every cache now, so that prediction changes nothing.
@@ -163,6 +170,8 @@ class WeightedModel(Model):
             ranked = sorted(self.evidence_shares.items(), key=lambda item: -item[1])
             shares = ", ".join(f"{kind} {share:.0%}" for kind, share in ranked)
             remarks.append(f"evidence by kind of term: {shares}")
+        if self.grouping:
+            remarks.append(f"{self.grouping}, so they were left out together, as groups")
         interactions = self.sites.interactions if self.sites else ()
         if names := [each.feature.name for each in interactions if each.feature.name]:
             remarks.append(

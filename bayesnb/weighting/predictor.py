@@ -1,9 +1,8 @@
 """The logits of some rows under a weighted model, and every view of them.
 
-    linear logit = log prior + bias + sum over terms of weight * evidence
+    logit = log prior + shrinkage * (bias + sum over terms of weight * evidence) + site's part
 
-A row that lacks columns has weights of its own. What is not linear, such as the average over a
-site's effect, follows in `LinearPredictor.finished`.
+A row that lacks columns has weights of its own. The shrinkage is that of `long_odds`.
 """
 
 from collections.abc import Iterator
@@ -72,46 +71,44 @@ class LinearPredictor:
         by_row[:, ~self.usable] = 0
         return by_row
 
-    def finished(self, linear: np.ndarray) -> np.ndarray:
-        """Return the logits that predict, given the `linear` ones of shape (rows, classes)."""
-        if self.model.sites is None:
-            return linear
-        return self.model.sites.averaged(linear, self.site)
-
     def logits(self) -> np.ndarray:
         """Return the logits, of shape (rows, classes)."""
-        linear = self._compiled_sum()
-        for batch in batches(len(self._incomplete), self.model.explanation_width):
-            rows = self._incomplete[batch]
-            linear[rows] = self.rows(rows)._linear_by_part().sum(axis=1)
-        return self.finished(linear)
+        return self._logits_from(self._weighted_sum())
 
     def by_term(self) -> np.ndarray:
         """Return the logits in the order of the model's `terms`: (rows, terms, classes)."""
-        explained = self._linear_by_part()
+        explained = self._weighted_parts()
+        weighted = explained.sum(axis=1)
+        explained *= self._shrinkage(weighted)[:, None, None]
+        explained[:, 0] += self.model.class_prior.log
         if self.model.sites is None:
             return explained
-        of_site = self._site_evidence(explained.sum(axis=1))
-        return np.hstack([explained, of_site[:, None]])
+        return np.hstack([explained, self._site_evidence(weighted)[:, None]])
 
     def by_column(self) -> Attribution:
         """Return the logits by the user's own columns."""
         model = self.model
         attribution = Attribution(model.specification, model.class_prior.log, len(self))
-        attribution.prior += self.coefficients[-len(model.classes) :]
         for group, weight in self._weighted_groups(self.coefficients):
             group.attribute(self.derived, weight, attribution)
         _share_among_copies(self.derived, attribution)
+
+        bias = self.coefficients[-len(model.classes) :]
+        weighted = (bias + attribution.values.sum(axis=0)).T
+        shrinkage = self._shrinkage(weighted)
+        attribution.values *= shrinkage
+        attribution.prior += shrinkage * bias
         if model.sites is not None:
-            linear = attribution.prior + attribution.values.sum(axis=0)
-            of_site = self._site_evidence(linear.T)
+            of_site = self._site_evidence(weighted)
             attribution.add(cast(Block, site_block(model)).columns, of_site.T[None])
         return attribution
 
     def document_terms(self) -> Iterator[DocumentTerm]:
         """Yield the terms that read words, with each row's weights."""
-        for group, weight in self._weighted_groups(self.coefficients):
-            yield from group.document_terms(self.derived, weight)
+        if any(block.holds_documents for block in self.model.blocks):
+            shrunk = self.coefficients * self._shrinkage(self._weighted_sum())
+            for group, weight in self._weighted_groups(shrunk):
+                yield from group.document_terms(self.derived, weight)
 
     def moments(self, parameter_draws: int) -> LogitMoments:
         """Return the logits with what moves them, from which draws and intervals follow."""
@@ -132,7 +129,7 @@ class LinearPredictor:
             site_variance = model.sites.own_variance(self.site)
             site_keys = self.site.keys
 
-        logits = self.finished(design @ centre + model.class_prior.log)
+        logits = self._logits_from(design @ centre)
         return LogitMoments(logits, design, variance, self.usable, site_variance, site_keys)
 
     @cached_property
@@ -168,31 +165,46 @@ class LinearPredictor:
             if coefficients[terms].any():
                 yield group, coefficients[terms]
 
-    def _compiled_sum(self) -> np.ndarray:
-        """Return the linear logits under the usual weights, without holding each term's part."""
-        centre = self.model.coefficients.centre
-        linear = np.repeat(centre[None, -len(self.model.classes) :], len(self), axis=0)
-        for group, weight in self._weighted_groups(centre):
-            group.add_weighted(self.derived, weight, linear)
-        linear[~self.usable] = 0
-        linear += self.model.class_prior.log
-        return linear
+    def _logits_from(self, weighted: np.ndarray) -> np.ndarray:
+        """Return the logits that predict, given the `weighted` evidence plus the biases."""
+        logits = self._without_site(weighted)
+        return logits if self.model.sites is None else self.model.sites.averaged(logits, self.site)
 
-    def _linear_by_part(self) -> np.ndarray:
-        """Return the prior and bias, and then each part's weighted evidence."""
+    def _without_site(self, weighted: np.ndarray) -> np.ndarray:
+        return self.model.class_prior.log + self._shrinkage(weighted)[:, None] * weighted
+
+    def _shrinkage(self, weighted: np.ndarray) -> np.ndarray:
+        if self.model.long_odds is None:
+            return np.ones(len(self))
+        return self.model.long_odds.factor(weighted)
+
+    def _site_evidence(self, weighted: np.ndarray) -> np.ndarray:
+        """Return what the site adds to each logit; nothing for an impossible class."""
+        with np.errstate(invalid="ignore"):
+            return np.nan_to_num(self._logits_from(weighted) - self._without_site(weighted))
+
+    def _weighted_sum(self) -> np.ndarray:
+        """Return the sum of `_weighted_parts`, which complete rows get from compiled loops."""
+        centre = self.model.coefficients.centre
+        weighted = np.repeat(centre[None, -len(self.model.classes) :], len(self), axis=0)
+        for group, weight in self._weighted_groups(centre):
+            group.add_weighted(self.derived, weight, weighted)
+        weighted[~self.usable] = 0
+        for batch in batches(len(self._incomplete), self.model.explanation_width):
+            rows = self._incomplete[batch]
+            weighted[rows] = self.rows(rows)._weighted_parts().sum(axis=1)
+        return weighted
+
+    def _weighted_parts(self) -> np.ndarray:
+        """Return the biases, and then each part's weighted evidence: (rows, 1 + parts, classes)."""
         model = self.model
         evidence = self._part_evidence
         weights = self.coefficients[model.term_of_part]
         weights[model.term_of_part < 0] = 0
-        explained = np.empty((len(self), 1 + evidence.shape[1], len(model.classes)))
-        explained[:, 0] = model.class_prior.log + self.coefficients[-len(model.classes) :].T
-        np.multiply(evidence, weights.T[..., None], out=explained[:, 1:])
-        return explained
-
-    def _site_evidence(self, linear: np.ndarray) -> np.ndarray:
-        """Return what the site adds to the `linear` logits; nothing for an impossible class."""
-        with np.errstate(invalid="ignore"):
-            return np.nan_to_num(self.finished(linear) - linear)
+        parts = np.empty((len(self), 1 + evidence.shape[1], len(model.classes)))
+        parts[:, 0] = self.coefficients[-len(model.classes) :].T
+        np.multiply(evidence, weights.T[..., None], out=parts[:, 1:])
+        return parts
 
     def _parameter_variance(self, draws: int) -> np.ndarray:
         """Return the variance that the terms' own parameters give each logit."""

@@ -18,7 +18,6 @@ from bayesnb.weighting.model import Coefficients, WeightedModel
 from bayesnb.weighting.regression import CoefficientPrior, Regression
 from bayesnb.weighting.settings import SETTINGS
 from bayesnb.weighting.sites import SiteOffsets
-from bayesnb.weighting.terms.prior import weight_prior
 from bayesnb.weighting.truncated_normal import truncated_normal
 
 
@@ -36,7 +35,7 @@ def pymc_model(model: WeightedModel, regression: Regression, table: Table, trace
     with pm.Model(coords=coords | {"obs": np.arange(len(codes))}) as assembled:
         by_row = regression.evidence.transpose(2, 0, 1)
         evidence = pm.Data("evidence", by_row, dims=("obs", "term", "label"))
-        weight = _weight_variable(CoefficientPrior(*weight_prior(regression.priors)))
+        weight = _weight_variable(regression.prior, len(regression.priors))
         bias = pm.Normal("bias", 0, SETTINGS.bias_sd, dims="label")
         logit = (evidence * weight[:, None]).sum(axis=1) + bias + regression.log_prior
         for named in sites:
@@ -51,13 +50,14 @@ def pymc_model(model: WeightedModel, regression: Regression, table: Table, trace
     return assembled
 
 
-def _weight_variable(prior: CoefficientPrior) -> Any:
+def _weight_variable(of_all: CoefficientPrior, terms: int) -> Any:
     """Add the weights as one variable that has their whole prior, pooling included.
 
     A potential for the pooling would be lost on PyMC's prior draws and on `compute_log_prior`.
     """
     import pymc as pm
 
+    prior = CoefficientPrior(of_all.rate[:terms], of_all.precision[:terms, :terms])
     return pm.CustomDist(
         "weight",
         logp=partial(_weight_log_density, prior),

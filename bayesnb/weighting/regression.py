@@ -11,9 +11,11 @@ from itertools import compress
 from typing import NamedTuple, Self
 
 import numpy as np
+import pandas as pd
 from scipy.linalg import solve_triangular
 from scipy.optimize import nnls
 
+from bayesnb.inputs.labels import Labels
 from bayesnb.model.blocks import batches
 from bayesnb.notices import notify
 from bayesnb.weighting.settings import SETTINGS
@@ -32,7 +34,8 @@ class Regression:
     """`codes` are the labels, and `counts` how many times each row enters the likelihood.
 
     An `offset`, of shape (classes, rows), is added to the logits. A `learnt_prior`, which
-    earlier rows have left, takes the place of the one that `priors` describe.
+    earlier rows have left, takes the place of the one that `priors` describe. Those are
+    adapted to a model that has seen few `observations`.
     """
 
     evidence: np.ndarray
@@ -42,6 +45,7 @@ class Regression:
     counts: np.ndarray
     offset: np.ndarray | None = None
     learnt_prior: CoefficientPrior | None = None
+    observations: float = np.inf
 
     @cached_property
     def prior(self) -> CoefficientPrior:
@@ -51,7 +55,7 @@ class Regression:
         terms = len(self.priors)
         rate = np.zeros(terms + len(self.log_prior))
         precision = np.eye(len(rate)) / SETTINGS.bias_sd**2
-        rate[:terms], precision[:terms, :terms] = weight_prior(self.priors)
+        rate[:terms], precision[:terms, :terms] = weight_prior(self._adapted_priors())
         return CoefficientPrior(rate, precision)
 
     @cached_property
@@ -59,6 +63,22 @@ class Regression:
         """Each row's count under its own class, of shape (classes, rows)."""
         is_label = np.arange(len(self.log_prior))[:, None] == self.codes
         return np.where(is_label, self.counts, 0.0)
+
+    def _adapted_priors(self) -> list[WeightPrior]:
+        """Return the priors, made tighter and less sparse if the observations are few.
+
+        Few rows cannot choose among the terms, and an average of many does better than a chance
+        winner. A rate that guards against a pool of noise columns stays nearly whole.
+        """
+        size = SETTINGS.prior_size(self.observations)
+        tightening = size**SETTINGS.prior_sd_power
+        return [
+            prior._replace(
+                sd=prior.sd * tightening,
+                rate=prior.rate - (1 - size) * min(prior.rate, SETTINGS.max_eased_rate),
+            )
+            for prior in self.priors
+        ]
 
     def only(self, terms: np.ndarray) -> Self:
         """Return the regression on the terms that a mask picks."""
@@ -72,15 +92,26 @@ class Regression:
         joined = np.concatenate([self.evidence, evidence])
         return replace(self, evidence=joined, priors=[*self.priors, *priors])
 
-    def log_proba(self, coefficients: np.ndarray) -> np.ndarray:
-        """Return the log probabilities, of shape (classes, rows)."""
+    def weighted(self, coefficients: np.ndarray) -> np.ndarray:
+        """Return the weighted evidence plus the biases, of shape (classes, rows)."""
         terms, classes, rows = self.evidence.shape
         logits = coefficients[:terms] @ self.evidence.reshape(terms, classes * rows)
-        logits = logits.reshape(classes, rows) + (self.log_prior + coefficients[terms:])[:, None]
+        return logits.reshape(classes, rows) + coefficients[terms:, None]
+
+    def log_proba(self, coefficients: np.ndarray) -> np.ndarray:
+        """Return the log probabilities, of shape (classes, rows)."""
+        return self.normalised(self.weighted(coefficients))
+
+    def normalised(self, weighted: np.ndarray) -> np.ndarray:
+        """Return the log probabilities that follow from some `weighted` evidence."""
+        logits = weighted + self.log_prior[:, None]
         if self.offset is not None:
             logits += self.offset
         logits -= logits.max(axis=0)
         return logits - np.log(np.exp(logits).sum(axis=0))
+
+    def log_likelihood(self, log_proba: np.ndarray) -> float:
+        return self.counts @ log_proba[self.codes, np.arange(len(self.codes))]
 
     def residuals(self, proba: np.ndarray) -> np.ndarray:
         """Return the observed less the expected counts, of shape (classes, rows)."""
@@ -89,9 +120,8 @@ class Regression:
     def loss(self, coefficients: np.ndarray) -> tuple[float, np.ndarray]:
         """Return the negative log posterior up to a constant, and the probabilities behind it."""
         log_proba = self.log_proba(coefficients)
-        log_likelihood = self.counts @ log_proba[self.codes, np.arange(len(self.codes))]
         penalty = (self.prior.rate + self.prior.precision @ coefficients / 2) @ coefficients
-        return penalty - log_likelihood, np.exp(log_proba)
+        return penalty - self.log_likelihood(log_proba), np.exp(log_proba)
 
     def mode(
         self, start: np.ndarray | None = None, tolerance: float = SETTINGS.tolerance
@@ -151,6 +181,37 @@ class Regression:
         gradient = self._gradient(mode, self.loss(mode)[1])
         root = np.linalg.inv(np.linalg.cholesky(self.hessian(mode))).T
         return root, np.where(mode == 0, gradient, 0.0)
+
+    def left_out(self, mode: np.ndarray, y: Labels) -> np.ndarray:
+        """Return each row's `weighted` evidence at the mode without it, or without its group.
+
+        That mode is one Newton step away (Rad and Maleki, 2020). If the row has the `score` g and
+        the Hessian A, the step is `(H - A)^-1 g`. It is taken along `H^-1 g`, which is exact for
+        one row of two classes. The result has the shape (rows, classes).
+        """
+        proba = self.loss(mode)[1]
+        terms = np.flatnonzero(mode[: len(self.priors)] > 0)
+        evidence = self.evidence if len(terms) == len(self.priors) else self.evidence[terms]
+        if y.groups is None:
+            unit = np.arange(len(self.codes))
+            share = y.left_out / y.weights
+        else:
+            unit = pd.factorize(y.groups)[0]
+            share = np.ones(len(self.codes))
+
+        residuals = self.residuals(proba) * share
+        score = np.vstack([np.einsum("tkn,kn->tn", evidence, residuals), residuals])
+        if y.groups is not None:
+            score = np.array([np.bincount(unit, of_term) for of_term in score])
+        direction = np.linalg.inv(self._hessian(terms, proba)) @ score
+        of_row = direction if y.groups is None else direction[:, unit]
+        change = np.einsum("tkn,tn->kn", evidence, of_row[: len(terms)]) + of_row[len(terms) :]
+        change -= (change * proba).sum(axis=0)
+
+        curvature = np.bincount(unit, self.counts * share * (proba * change**2).sum(axis=0))
+        leverage = curvature / (np.einsum("tn,tn->n", score, direction) + 1e-300)
+        step = change / (1 - leverage.clip(0, SETTINGS.max_leverage))[unit]
+        return (self.weighted(mode) - step).T
 
     def hessian(self, coefficients: np.ndarray) -> np.ndarray:
         """Return the Hessian of the loss in all coefficients."""

@@ -52,6 +52,44 @@ class Settings:
     min_id_agreement: float = 0.9
     """Rows of one id agree on the label by this share of the most that chance leaves room for."""
 
+    # Near copies and rows in a series.
+    min_compared_columns: int = 16
+    """So many columns tell rows apart in any table, and four times as many in a sparse one."""
+    max_compared_cells: int = 100_000
+    """Up to this size, comparing more columns costs no time that shows in a fit."""
+    copy_probes: int = 64
+    """So many rows are searched for near copies, or a quarter of them if none has any."""
+    copy_resolution: float = 0.02
+    """Agreement to within this share of the rows is all that one column can show."""
+    copy_cliffs: tuple[tuple[float, float], ...] = ((0.5, 0.6), (1.5, 0.33))
+    """A drop in surprise, over that across the next neighbours, and the share of the probes that
+    must have it. Chance gives the first to about a quarter of the rows, and the second to a few."""
+    min_usual_drop: float = 1.5
+    """In nats. Rows of a few levels each differ by steps of this size anyway."""
+    max_copy_difference: float = 0.1
+    """Copies that differ by more than this share of a column's rows do not agree in it."""
+    min_linked_share: float = 0.6
+    """Of the probes' copies, which the groups must hold if they are what the probes found."""
+    min_neighboured_share: float = 0.6
+    """Of the rows, which must equal another but for one column if that column numbers copies."""
+    max_neighboured_share: float = 0.25
+    """Without that column. Where more rows have such neighbours, they repeat by chance."""
+    max_copy_disagreement: float = 0.15
+    """Copies differ in their labels at most this often, relative to any two rows."""
+    max_near_copies: int = 40
+    """More rows than this are a cluster of the population."""
+    time_blocks: int = 100
+    """A block then spans most of the noise that rows share, and there are enough to learn from."""
+    min_series_rows: int = 60
+    """In fewer rows, chance gives autocorrelations as large as the following."""
+    min_label_changes: int = 3
+    """For each class. With fewer, the table was sorted or stacked by class."""
+    min_column_autocorrelation: float = 0.6
+    """Below this, a row's neighbours in order are not its neighbours in the columns."""
+    min_residual_autocorrelation: float = 0.3
+    """Below this, a neighbour's label gives little away."""
+
+    # Sites.
     site_interactions: int = 3
     """The most columns whose effects may vary between sites."""
     min_site_interaction_gain: float = 0.5
@@ -65,7 +103,25 @@ class Settings:
     knee: float = 8.0
     """Odds of 3,000 to 1 from one term are likelier to be a wrong tail than the truth."""
 
+    # Long odds.
+    odds_knee: float = 4.0
+    """The prior median, in nats: beyond about 50 to 1, odds come true less often than they say."""
+    odds_knee_power: float = 0.15
+    """The median falls with the `prior_size`, to about 12 to 1 at 40 rows."""
+    odds_knee_sd: float = 0.3
+    """In logarithms. Only thousands of rows have enough surprises to move the knee far."""
+    odds_knee_grid: tuple[float, float, int] = (1.0, 64.0, 16)
+    """The lowest and the highest knee, which bends nothing, and the number of points."""
+
     # The prior of the weights.
+    full_prior_rows: float = 800
+    """With fewer rows, the weights' priors are tighter and less sparse than their terms ask."""
+    fewest_prior_rows: float = 30
+    """With fewer rows than this, they change no further."""
+    prior_sd_power: float = 0.45
+    """At 40 rows, a weight's prior then has about a quarter of its spread."""
+    max_eased_rate: float = 3.0
+    """A higher rate is that of a pool of noise columns, which few rows make no safer."""
     bias_sd: float = 1.0
     """The biases only correct what damping and weighting do to the class prior."""
 
@@ -128,7 +184,11 @@ class Settings:
     large_parameter_draws: int = 8
     """These do for a large table, in which the parameters add little uncertainty."""
     max_refit_rows: int = 10_000
-    """With more rows, only the weights overfit enough to need refitting for prediction sets."""
+    """With more rows, only the weights overfit enough to need leaving a row out of."""
+    min_unrefitted_rows: int = 100
+    """With fewer rows, the choice of bins and terms overfits enough to matter to the sets."""
+    max_leverage: float = 0.9
+    """A row that alone decides a weight is too far from it for one Newton step."""
     conformal_folds: int = 5
     """A fit on four fifths of the rows is close to the fit on all of them."""
     loo_folds: int = 20
@@ -158,6 +218,10 @@ class Settings:
         curve follows the coverage in `benchmarks/intervals.py`.
         """
         return min(1.2, max(0.4, (rows / 300) ** -0.45))
+
+    def prior_size(self, rows: float) -> float:
+        """The rows, as a share of those from which the priors no longer change."""
+        return min(max(rows, self.fewest_prior_rows), self.full_prior_rows) / self.full_prior_rows
 
     def search_rounds(self, rows: float) -> int:
         """The number of rounds in the search for interactions, which grows slowly with the rows."""

@@ -14,6 +14,7 @@ from bayesnb.weighting.conformal import held_weights
 from bayesnb.weighting.effective_size import Observations, as_observations
 from bayesnb.weighting.evidence import LabelledRows
 from bayesnb.weighting.fit import after_refitting
+from bayesnb.weighting.long_odds import as_predicted
 from bayesnb.weighting.model import WeightedModel
 from bayesnb.weighting.regression import Regression
 from bayesnb.weighting.settings import SETTINGS
@@ -29,9 +30,9 @@ def regression_of_rows(model: WeightedModel, table: Table, y: Labels, training: 
     sample = grouped_by_site(model, observations.sample)
     derived = DerivedFeatures(model.discretizer, sample.table)
     # The biases were fitted beside the class shares of the effective rows.
-    with_shares = replace(model, count=sample.y.count) if training else model
+    count = sample.y.count if training else model.count * model.class_prior.scale
     labelled = LabelledRows(derived, sample.y, sample.y.weights, left_out=training)
-    merged = labelled.regression(with_shares, model.term_groups)
+    merged = labelled.regression(replace(model, count=count), model.term_groups)
 
     # Equal rows were merged, and now share that row's count by their weights.
     position = observations.position
@@ -59,7 +60,8 @@ def left_out_logits(model: WeightedModel, table: Table, y: Labels, dependence: b
     logits = model.logits(table)
     if len(kept) > SETTINGS.max_refit_rows:
         regression = regression_of_rows(model, table, y, training=True)
-        left_out = regression.log_proba(model.coefficients.centre).T - regression.log_prior
+        left_out = regression.weighted(model.coefficients.centre).T
+        left_out = as_predicted(left_out, model.long_odds, regression)
         used = regression.counts > 0
         logits[used] = left_out[used] + model.class_prior.log
         return logits

@@ -20,6 +20,7 @@ from bayesnb.notices import notify
 from bayesnb.weighting.batch import Batch
 from bayesnb.weighting.conformal import ConformalScores
 from bayesnb.weighting.evidence import LabelledRows
+from bayesnb.weighting.long_odds import as_predicted
 from bayesnb.weighting.model import Coefficients, WeightedModel
 from bayesnb.weighting.projection import Projection
 from bayesnb.weighting.regression import CoefficientPrior, Regression
@@ -102,8 +103,17 @@ def _with_rows(
     pairs = list(zip(model.blocks, blocks, strict=True))
     groups = tuple(group.updated(over_rows, pairs) for group in model.term_groups)
     zeros = Coefficients(np.zeros(sum(len(group.terms) for group in groups) + len(count)))
+    smoothed = count * prior.scale + 1
+    log_shares = np.log(smoothed / smoothed.sum())
+    long_odds = model.long_odds and replace(model.long_odds, log_prior=log_shares)
     return replace(
-        model, count=count, class_prior=prior, blocks=blocks, term_groups=groups, coefficients=zeros
+        model,
+        count=count,
+        class_prior=prior,
+        blocks=blocks,
+        term_groups=groups,
+        coefficients=zeros,
+        long_odds=long_odds,
     )
 
 
@@ -131,13 +141,14 @@ def _regression_on_batch(
     if _is_repeated(before, batch):
         counts = np.zeros_like(counts)
     derived = DerivedFeatures(new.discretizer, sample.table)
+    effective = replace(new, count=new.count * new.class_prior.scale)
     if sample.y.groups is None and (sample.whole or batch.observations.independent):
-        return LabelledRows(derived, sample.y, counts).regression(new, new.term_groups)
+        return LabelledRows(derived, sample.y, counts).regression(effective, new.term_groups)
 
     # These rows cannot be left out of the new statistics, so the old ones judge them, and a term
     # that is new has no evidence yet.
     labelled = LabelledRows(derived, sample.y, counts, left_out=False)
-    regression = labelled.regression(before, before.term_groups)
+    regression = labelled.regression(replace(before, count=effective.count), before.term_groups)
     priors = [prior for group in new.term_groups for prior in group.priors]
     evidence = np.zeros((len(priors), *regression.evidence.shape[1:]))
     evidence[places[: len(regression.priors)]] = regression.evidence
@@ -173,7 +184,8 @@ def _scores(state: FitState, y: Labels, model: WeightedModel, rows: float) -> Co
     """Return the conformal scores of as many of the batch's rows as a model keeps."""
     rng = stream_rng(model, Stream.UPDATE_SCORES)
     order = rng.permutation(np.flatnonzero(state.regression.counts))
-    logits = state.log_proba().T[order] - state.regression.log_prior
+    weighted = state.regression.weighted(state.coefficients).T
+    logits = as_predicted(weighted, model.long_odds, state.regression)[order]
     slack = SETTINGS.conformal_slack / np.sqrt(rows)
     scores = ConformalScores(logits, y.codes[order], y.weights[order], slack)
     return ConformalScores.empty(len(model.classes)).followed_by(scores)

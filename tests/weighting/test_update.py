@@ -48,6 +48,7 @@ def test_the_size_does_not_grow_and_a_saved_model_goes_on_alike(tmp_path):
     np.testing.assert_allclose(loaded.predict_proba(X[:50]), model.predict_proba(X[:50]))
 
 
+@pytest.mark.filterwarnings("ignore:column .* alone tells the class")
 def test_new_words_levels_and_classes_are_learnt():
     rng = np.random.default_rng(0)
 

@@ -3,6 +3,7 @@
 from typing import Any
 
 from bayesnb.weighting.conformal import ConformalScores
+from bayesnb.weighting.long_odds import LongOdds
 from bayesnb.weighting.model import Coefficients, WeightedModel
 from bayesnb.weighting.projection import Projection
 from bayesnb.weighting.settings import DrawSettings
@@ -12,6 +13,7 @@ _MODEL = "specification classes count class_prior blocks chains training"
 
 RECORDS: dict[str, tuple[type, str]] = {
     "Coefficients": (Coefficients, "centre root draws slope"),
+    "LongOdds": (LongOdds, "knee log_prior"),
     "HeldOut": (ConformalScores, "logits codes counts slack"),
     "SiteOffsets": (SiteOffsets, "mean variance nodes pooled interactions common_variance"),
     "SiteInteraction": (SiteInteraction, "feature mean variance sd_grid sd_probabilities"),
@@ -21,7 +23,7 @@ RECORDS: dict[str, tuple[type, str]] = {
         WeightedModel,
         f"{_MODEL} coding:discretizer sources:term_groups coefficients parameter_draws "
         "held_out:conformal fingerprint projection unabsorbed sites importance batches "
-        "draw_settings evidence_shares",
+        "draw_settings evidence_shares long_odds grouping",
     ),
 }
 
@@ -43,4 +45,4 @@ def from_version_2(tag: str, fields: dict[str, Any]) -> None:
             "burn_in": 100,
         }
         fields["draw_settings"] = {"record": "DrawSettings", "fields": constants, "own": True}
-        fields["evidence_shares"] = None
+        fields.update(evidence_shares=None, long_odds=None, grouping=None)

@@ -1,0 +1,102 @@
+"""Near copies and rows in a series, for which the user has named no groups."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from scipy.signal import lfilter
+from scipy.special import expit
+from sklearn.datasets import load_wine
+from sklearn.metrics import adjusted_rand_score, log_loss
+
+import bayesnb as bnb
+from bayesnb.inputs.labels import Labels
+from bayesnb.weighting.dependent_rows import find_dependent_rows
+
+
+def fitted(X, y, **settings):
+    return bnb.CalibratedNaiveBayes(random_state=0, **settings).fit(X, y)
+
+
+def found_in(X, y, features=None):
+    specification = bnb.NaiveBayes(features).fit(X, y)._model.specification
+    labels = Labels.of(np.asarray(y), None, range(len(y)))
+    return find_dependent_rows(specification, specification.align(X), labels)
+
+
+def patients(rows, rng):
+    X = rng.normal(size=(rows, 6)) + 0.5 * rng.normal(size=(rows, 1))
+    return pd.DataFrame(X).add_prefix("x"), rng.random(rows) < expit(X[:, 0] - X[:, 1])
+
+
+def three_visits(X, y):
+    visits = pd.concat([X] * 3, ignore_index=True).assign(visit=np.repeat([1, 2, 3], len(y)))
+    return visits, np.tile(y, 3)
+
+
+@pytest.mark.parametrize("kind", ["visits", "jitter"])
+def test_near_copies_predict_as_their_originals_do(kind):
+    rng = np.random.default_rng(0)
+    X, y = patients(200, rng)
+    new, truth = patients(2000, rng)
+    copies, labels = three_visits(X, y)
+    if kind == "jitter":
+        copies = copies.drop(columns="visit") + rng.normal(0, 0.02, (600, 6))
+    model = fitted(copies, labels)
+    loss = log_loss(truth, model.predict_proba(new.assign(visit=2)))
+    assert loss < log_loss(truth, fitted(X, y).predict_proba(new)) + 0.03
+    assert "near copies" in str(model)
+
+
+@pytest.mark.parametrize("columns", ["numbers", "levels"])
+def test_the_groups_are_the_patients_in_any_order_of_the_rows(columns):
+    rng = np.random.default_rng(0)
+    X, y = patients(120, rng)
+    if columns == "levels":
+        X = pd.DataFrame(rng.choice(list("abc"), (120, 8)))
+    visits, labels = three_visits(X.rename(columns=str), y)
+    groups = found_in(visits, labels).groups
+    assert adjusted_rand_score(np.tile(np.arange(120), 3), pd.factorize(groups)[0]) > 0.95
+    assert (found_in(visits[::-1], labels[::-1]).groups[::-1] == groups).all()
+
+
+def test_ordinary_tables_have_no_dependent_rows():
+    rng = np.random.default_rng(0)
+    X, y = patients(1000, rng)
+    grid = pd.MultiIndex.from_product([list("abcd")] * 3 + [list("uvw")] * 3).to_frame(index=False)
+    by_risk = np.argsort(X.x0 - X.x1)
+    assert found_in(X, y) is None
+    assert found_in(X.iloc[by_risk], y[by_risk]) is None
+    assert found_in(X.round(), y) is None
+    assert found_in(*load_wine(return_X_y=True)) is None  # sorted by class
+    assert found_in(grid, grid[0] > grid[1]) is None
+
+
+def test_a_series_whose_label_is_independent_of_it_is_not_trusted():
+    series = lfilter([1], [1, -0.95], np.random.default_rng(1).normal(size=(4000, 6)), axis=0)
+    X, y = series[:, 1:], series[:, 0] > 0
+    with pytest.warns(bnb.Notice, match="time series.*groups="):
+        model = fitted(X[:800], y[:800])
+    assert log_loss(y[1000:], model.predict_proba(X[1000:])) < np.log(2) + 0.06
+
+
+def test_rows_of_one_day_do_not_vouch_for_each_other():
+    rng = np.random.default_rng(0)
+    day = np.repeat(np.arange(400), 6)
+    X = pd.DataFrame(rng.normal(size=(400, 3))[day] + rng.normal(0, 0.3, (2400, 3))).add_prefix("x")
+    X["date"] = pd.Timestamp("2024-01-01") + pd.to_timedelta(day, "D")
+    y = (rng.random(400) < 0.5)[day]
+    model = fitted(X[:600], y[:600], features={"date": bnb.Calendar()})
+    assert log_loss(y[600:], model.predict_proba(X[600:])) < np.log(2) + 0.03
+    assert "close in time" in str(model)
+
+
+def test_a_column_that_one_class_lacks_wins_no_histogram():
+    for seed in range(4):
+        rng = np.random.default_rng(seed)
+        y = np.arange(600) % 2
+        X = rng.normal(size=(600, 4))
+        X[(y == 1) & (rng.random(600) < 0.8), 0] = np.nan
+        proba = fitted(X[:300], y[:300]).predict_proba(X[300:])[:, 1]
+        missing = np.isnan(X[300:, 0])
+        assert_allclose([proba[missing].mean(), proba[~missing].mean()], 0.5, atol=0.03)
