@@ -1,7 +1,7 @@
 """Naive Bayes that learns how far to trust each piece of its evidence."""
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from functools import partial
 from typing import Any, ClassVar, Self, cast
@@ -17,7 +17,7 @@ from bayesnb.explanations.columns import slot_importance
 from bayesnb.inference import nuts
 from bayesnb.inputs.table import Table
 from bayesnb.model.class_prior import ClassPrior
-from bayesnb.model.fitted import Model, softmax
+from bayesnb.model.fitted import Model, aligned_groups, softmax
 from bayesnb.model.rows import Rows
 from bayesnb.model.specification import Features, Specification, SufficientStatistics
 from bayesnb.model.training import training_rows
@@ -29,7 +29,7 @@ from bayesnb.weighting.fit import fit_weights
 from bayesnb.weighting.groups import notify_of_undeclared_groups
 from bayesnb.weighting.pymc_model import sampled
 from bayesnb.weighting.term_selection import fitted_blocks
-from bayesnb.weighting.update import updated
+from bayesnb.weighting.update import require_several_classes, updated
 
 _told_of_undercoverage: WeakSet[Model] = WeakSet()
 
@@ -121,7 +121,7 @@ class CalibratedNaiveBayes(WeightPosteriorMixin, BatchMixin):
         cls,
         spec: str | os.PathLike[str] | Mapping[str, Any],
         *,
-        families: Iterable[type] = (),
+        families: Iterable[Callable[..., Any]] = (),
         **settings: Any,
     ) -> Self:
         """An unfitted classifier from a TOML specification.
@@ -178,7 +178,9 @@ class CalibratedNaiveBayes(WeightPosteriorMixin, BatchMixin):
         # The class prior keeps the weighted shares, at the effective number of rows.
         scale = effective.count.sum() / totals.count.sum()
         prior = ClassPrior.resolve(self.class_prior, classes, totals.count, 1, scale)
-        blocks = fitted_blocks(specification.groups, effective.by_block, specification)
+        blocks = fitted_blocks(
+            aligned_groups(specification, effective), effective.by_block, specification
+        )
         base = Model(specification, classes, effective.count, prior, blocks, chains)
         base = nuts.sample_blocks(base, rows, False, self.sample_kwargs)
         model, regression = fit_weights(base, observations, rows, self.dependence, self._sets)
@@ -198,7 +200,7 @@ class CalibratedNaiveBayes(WeightPosteriorMixin, BatchMixin):
 
         The statistics take in the rows exactly, with any new words, levels and classes, and the
         weights move by their posterior. The first batch fixes the families, the bins and the added
-        terms, so make it a large one.
+        terms, so make it a large one, with rows of at least two classes.
 
         Parameters
         ----------
@@ -229,6 +231,7 @@ class CalibratedNaiveBayes(WeightPosteriorMixin, BatchMixin):
     ) -> Model:
         specification.require("conjugate", "which is sampled; call fit on all of the rows")
         if not hasattr(self, "_fitted"):
+            require_several_classes(totals)
             return self._fit(specification, totals, rows)
         old = self._model
         if old.coefficients.root is None:

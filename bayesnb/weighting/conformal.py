@@ -61,6 +61,12 @@ class ConformalScores(Record):
                 scores = scores._joined(cls(logits_of(held), y.codes[rows], held[rows]))
         return replace(scores, slack=SETTINGS.conformal_slack / np.sqrt(y.weights.sum()))
 
+    def with_classes(self, positions: np.ndarray, classes: int) -> Self:
+        """Return the scores with further classes, which are the least likely in every row."""
+        logits = np.repeat(self.logits.min(axis=1, keepdims=True), classes, axis=1)
+        logits[:, positions] = self.logits
+        return replace(self, logits=logits, codes=positions[self.codes])
+
     def followed_by(self, newer: Self) -> Self:
         """Return the latest scores of each class, so that their number does not grow."""
         both = newer._joined(self)

@@ -22,12 +22,15 @@ class Projection(Record):
 
     `error_scale` turns what a projection loses of the Hessian into the variance of a logit. A term
     that has only a share of its cells keeps that share, to the `partial_power`, of its weight.
+    With a `partial_offset`, it hands the rest to any term that is more complete, and the biases make
+    up for that much of the mean evidence which its missing cells would have given.
     """
 
     hessian: np.ndarray
     expected: np.ndarray
     error_scale: float
     partial_power: float
+    partial_offset: float | None
 
     @classmethod
     def of(cls, regression: Regression, mode: np.ndarray) -> Self:
@@ -38,7 +41,13 @@ class Projection(Record):
     @classmethod
     def of_hessian(cls, hessian: np.ndarray, expected: np.ndarray) -> Self:
         information = hessian.diagonal()[len(expected) :].sum()
-        return cls(hessian, expected, float(1 / information), SETTINGS.partial_power)
+        return cls(
+            hessian,
+            expected,
+            float(1 / information),
+            SETTINGS.partial_power,
+            SETTINGS.partial_offset,
+        )
 
     def error(self, coefficients: np.ndarray, matrix: np.ndarray) -> float:
         """Return the variance of the absent evidence that a `matrix` cannot make up for."""
@@ -62,16 +71,21 @@ class Projection(Record):
         expected = np.append(self.expected, np.ones(biases, bool))
         absent = (share == 0) & expected
         present = share > 0
-        whole = share == 1
-        partial = present & ~whole
 
         matrix = np.eye(len(share))
         matrix[np.ix_(absent, present)] = self._regression(absent, present)
+
         # A term over many columns, some of them missing, hands on only a part of its weight.
-        kept = share[partial] ** self.partial_power
-        handed_on = matrix[:, partial] * (1 - kept)
-        matrix[:, whole] += handed_on @ self._regression(partial, whole)
-        matrix[:, partial] *= kept
+        is_bias = np.arange(len(share)) >= len(completeness)
+        for level in np.unique(share[present & (share < 1)]):
+            partial = share == level
+            heirs = share == 1 if self.partial_offset is None else share > level
+            kept = level**self.partial_power
+            matrix[:, heirs] += (1 - kept) * matrix[:, partial] @ self._regression(partial, heirs)
+            matrix[:, partial] *= kept
+            if self.partial_offset is not None:
+                mean_evidence = matrix[:, partial] @ self._regression(partial, is_bias)
+                matrix[:, is_bias] += self.partial_offset * (1 - level) * mean_evidence
         return matrix
 
     def _regression(self, outcomes: np.ndarray, predictors: np.ndarray) -> np.ndarray:

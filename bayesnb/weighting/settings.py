@@ -108,7 +108,7 @@ class Settings:
     """The prior median, in nats: beyond about 50 to 1, odds come true less often than they say."""
     odds_knee_power: float = 0.15
     """The median falls with the `prior_size`, to about 12 to 1 at 40 rows."""
-    odds_knee_sd: float = 0.3
+    odds_knee_sd: float = 0.15
     """In logarithms. Only thousands of rows have enough surprises to move the knee far."""
     odds_knee_grid: tuple[float, float, int] = (1.0, 64.0, 16)
     """The lowest and the highest knee, which bends nothing, and the number of points."""
@@ -162,11 +162,13 @@ class Settings:
     # Rows that lack some terms.
     min_presence: float = 0.95
     """The weights have already allowed for a column that fewer training rows had."""
-    projection_temper: float = 1 / 3
+    projection_temper: float = 0.45
     """The terms' covariance is taken at logits shrunk by this, since a row that lacks columns is
     less sure of its class than the training rows were."""
-    partial_power: float = 0.5
-    """A term with a quarter of its cells keeps half of its weight, as the cells overlap."""
+    partial_power: float = 0.25
+    """A term with a third of its cells keeps three quarters of its weight, as the cells overlap."""
+    partial_offset: float = 0.8
+    """A term's mean evidence falls nearly in proportion to its cells, and the biases cancel it."""
 
     # The solver.
     tolerance: float = 1e-6
@@ -208,6 +210,8 @@ class Settings:
     """The rows with which a batch's class shares are shrunk towards those of all rows."""
     remembered_batches: int = 100
     """A loop over the same batches is noticed, if it is no longer than this."""
+    min_noticed_rows: int = 20
+    """Fewer rows may repeat, or be of one class, by chance, and do little harm if so."""
     outgrown: float = 30.0
     """With this many times the rows that chose its bins and terms, a new fit is clearly better."""
 

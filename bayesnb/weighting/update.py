@@ -14,7 +14,8 @@ import numpy as np
 from bayesnb.inputs.labels import Labels, locate
 from bayesnb.inputs.table import Table
 from bayesnb.model.class_prior import ClassPrior
-from bayesnb.model.fitted import exact_block
+from bayesnb.model.fitted import aligned_groups, exact_block
+from bayesnb.model.specification import SufficientStatistics
 from bayesnb.model.streams import Stream, stream_rng
 from bayesnb.notices import notify
 from bayesnb.weighting.batch import Batch
@@ -47,8 +48,7 @@ def updated(
     families = sum(not block.holds_sites for block in new.blocks)
     state = FitState(new.term_groups, families, regression, start)
     scores = _scores(state, sample.y, new, rows)
-    if before is old:
-        scores = cast(ConformalScores, old.conformal).followed_by(scores)
+    scores = cast(ConformalScores, before.conformal).followed_by(scores)
 
     # The old evidence came from fewer rows than it now has, so what it taught is discounted.
     kept = rows_before / rows
@@ -59,6 +59,7 @@ def updated(
 
     root, slope = state.regression.laplace(state.coefficients)
     _notify_if_outgrown(new, rows_before, rows)
+    _notify_if_sorted_by_class(before, batch)
     return replace(
         new,
         coefficients=Coefficients(state.coefficients, root, slope=slope),
@@ -69,6 +70,16 @@ def updated(
         batches=(*old.batches, sample.fingerprint)[-SETTINGS.remembered_batches :],
         evidence_shares=_evidence_shares(old.evidence_shares, state, kept),
     )
+
+
+def require_several_classes(first_batch: SufficientStatistics) -> None:
+    """Refuse a first batch from which no term could be chosen."""
+    seen = first_batch.classes[first_batch.count > 0].tolist()
+    if len(seen) == 1:
+        raise ValueError(
+            f"the first batch has only the class {seen[0]!r}, but it chooses the terms that tell "
+            "classes apart; shuffle the rows, so that each batch has all classes"
+        )
 
 
 def _with_classes(model: WeightedModel, classes: np.ndarray, prior: ClassPrior) -> WeightedModel:
@@ -83,8 +94,11 @@ def _with_classes(model: WeightedModel, classes: np.ndarray, prior: ClassPrior) 
         classes=classes,
         count=totals.count,
         class_prior=prior,
-        blocks=tuple(map(exact_block, model.blocks, totals.by_block)),
+        blocks=tuple(
+            map(exact_block, aligned_groups(model.specification, totals), totals.by_block)
+        ),
         term_groups=term_groups,
+        conformal=model.conformal and model.conformal.with_classes(positions, len(classes)),
         coefficients=Coefficients(np.zeros(len(model.weighted_terms) + len(classes))),
     )
 
@@ -164,8 +178,13 @@ def _learnt_prior(
     rate = default.rate.copy()
     rate[places] += kept * (slope - hessian @ old.centre - rate[places])
     precision = default.precision.copy()
-    precision[block] += kept * (hessian - precision[block])
+    precision[block] += kept * (hessian - _marginal_precision(default, places))
     return CoefficientPrior(rate, precision)
+
+
+def _marginal_precision(prior: CoefficientPrior, places: np.ndarray) -> np.ndarray:
+    """Return the prior precision that the old coefficients had before new terms joined a pool."""
+    return np.linalg.inv(np.linalg.inv(prior.precision)[np.ix_(places, places)])
 
 
 def _batch_shares(y: Labels, counts: np.ndarray, overall: np.ndarray) -> np.ndarray:
@@ -197,7 +216,7 @@ def _projection(old: Projection, places: np.ndarray, state: FitState, kept: floa
     of_batch = Projection.of(regression, state.coefficients)
     block = np.ix_(places, places)
     hessian = of_batch.hessian.copy()
-    hessian[block] += kept * (old.hessian - regression.prior.precision[block])
+    hessian[block] += kept * (old.hessian - _marginal_precision(regression.prior, places))
     expected = of_batch.expected.copy()
     expected[places[: len(old.expected)]] = old.expected
     return Projection.of_hessian(hessian, expected)
@@ -215,13 +234,26 @@ def _evidence_shares(
 
 def _is_repeated(model: WeightedModel, batch: Batch) -> bool:
     sample = batch.observations.sample
-    if len(sample.table) < 20 or not np.isclose(sample.fingerprint, model.batches, 1e-11, 0).any():
+    is_known = np.isclose(sample.fingerprint, model.batches, 1e-11, 0).any()
+    if len(sample.table) < SETTINGS.min_noticed_rows or not is_known:
         return False
     notify(
         "the model has seen this very batch before, so its rows now count twice and the "
         "probabilities may be too sure; give each row once"
     )
     return True
+
+
+def _notify_if_sorted_by_class(before: WeightedModel, batch: Batch) -> None:
+    count = batch.statistics.count
+    of_new_classes = np.where(before.count == 0, count, 0)
+    if of_new_classes.sum() > max(count.sum() / 2, SETTINGS.min_noticed_rows):
+        label = before.classes.tolist()[of_new_classes.argmax()]
+        notify(
+            f"most of this batch is of classes that had no rows before, such as {label!r}, so the "
+            "weights cannot learn to tell them from the others; shuffle the rows across the "
+            "batches, or call fit on all of them"
+        )
 
 
 def _notify_if_outgrown(model: WeightedModel, rows_before: float, rows: float) -> None:

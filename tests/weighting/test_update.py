@@ -88,12 +88,35 @@ def test_batches_picked_by_label_keep_the_probabilities_sound():
     assert losses[0] < 1.03 * losses[1]
 
 
-def test_a_first_batch_of_one_class_and_single_rows_are_taken():
+def test_batches_that_are_sorted_by_class_are_refused_or_noticed():
     X, y = table(400, 0)
-    model = bnb.CalibratedNaiveBayes().partial_fit(X[y == "no"][:30], y[y == "no"][:30])
+    model = bnb.CalibratedNaiveBayes()
+    with pytest.raises(ValueError, match="only the class 'no'.*shuffle"):
+        model.partial_fit(X[y == "no"], y[y == "no"], classes=["no", "yes"])
     model.partial_fit(X[100:], y[100:]).partial_fit(X[99:100], y[99:100])
-    new, truth = table(2000, 1)
-    assert log_loss(truth, model.predict_proba(new)) < 0.66
+    with pytest.warns(bnb.Notice, match="no rows before, such as 'maybe'"):
+        model.partial_fit(X[:50], ["maybe"] * 50)
+
+
+def test_a_first_gap_joins_the_pool_of_its_kind():
+    X, y = table(600, 0)
+    X.loc[::7, ["b", "c"]] = np.nan
+    X.loc[595, "a"] = np.nan
+    model = bnb.CalibratedNaiveBayes(missing="informative").fit(X[:590], y[:590])
+    before = model.predict_proba(X)
+    terms = len(model.weights_)
+    model.partial_fit(X[590:], y[590:])
+    assert len(model.weights_) == terms + 1
+    assert np.abs(model.predict_proba(X) - before).mean() < 0.02
+
+
+@pytest.mark.filterwarnings("ignore::bayesnb.Notice")
+def test_one_mistyped_label_leaves_the_sets_as_they_were():
+    X, y = table(1000, 0)
+    model = bnb.CalibratedNaiveBayes(random_state=0).fit(X[:500], y[:500])
+    before = model.predict_set(X[600:]).sum(axis=1).mean()
+    model.partial_fit(X[500:505], [*y[500:504], "yse"])
+    assert model.predict_set(X[600:]).sum(axis=1).mean() == pytest.approx(before, abs=0.1)
 
 
 def test_groups_do_not_teach_the_weights_to_recognise_them():

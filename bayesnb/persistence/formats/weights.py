@@ -17,7 +17,7 @@ RECORDS: dict[str, tuple[type, str]] = {
     "HeldOut": (ConformalScores, "logits codes counts slack"),
     "SiteOffsets": (SiteOffsets, "mean variance nodes pooled interactions common_variance"),
     "SiteInteraction": (SiteInteraction, "feature mean variance sd_grid sd_probabilities"),
-    "Projection": (Projection, "hessian expected error_scale partial_power"),
+    "Projection": (Projection, "hessian expected error_scale partial_power partial_offset"),
     "DrawSettings": (DrawSettings, "common_error max_spread max_sd centring_steps burn_in"),
     "WeightedModel": (
         WeightedModel,
@@ -35,7 +35,7 @@ def from_version_2(tag: str, fields: dict[str, Any]) -> None:
     if tag == "SiteInteraction":
         fields.update(sd_grid=None, sd_probabilities=None)
     if tag == "Projection":
-        fields["partial_power"] = 0.5
+        fields.update(partial_power=0.5, partial_offset=None)
     if tag == "WeightedModel":
         constants = {
             "common_error": 0.75,
