@@ -33,6 +33,7 @@ from bayesnb.weighting.term_selection import (
 )
 from bayesnb.weighting.terms.contingency import ContingencyTables
 from bayesnb.weighting.terms.derived_features import DerivedFeatures
+from bayesnb.weighting.terms.smooth import SmoothTerms
 
 
 class _Fit(NamedTuple):
@@ -96,7 +97,7 @@ def _fit(
         term_groups = terms_on_all_rows(base, discretizer, state.term_groups, rows)
         regression = labelled.regression(base, term_groups)
         state = replace(state, term_groups=term_groups, regression=regression)
-    state = state.solved(tolerance).pruned()
+    state = state.solved(tolerance).pruned(spared=_reserve_terms(state) if dependence else ())
 
     sites = None
     if site_block(base):
@@ -146,6 +147,20 @@ def _choose_terms(base: Model, sample: Sample, dependence: bool) -> tuple[FitSta
     if last_groups:
         state = state.with_terms(last_groups, labelled.regression(base, last_groups).evidence)
     return state, labelled
+
+
+def _reserve_terms(state: FitState) -> set[str]:
+    """Name one curve for each number, to stay even at a weight of zero.
+
+    In a row that lacks many columns, they take over from the forest and the other joint terms.
+    """
+    first_of_column: dict[int, str] = {}
+    for group in state.term_groups:
+        if isinstance(group, SmoothTerms):
+            for curve, name in zip(group.curves, group.terms, strict=True):
+                first_of_column.setdefault(curve.column, name)
+    is_wide = len(first_of_column) >= SETTINGS.min_reserve_columns
+    return set(first_of_column.values()) if is_wide else set()
 
 
 def _conformal_scores(base: Model, fit: _Fit, sample: Sample, dependence: bool) -> ConformalScores:

@@ -22,8 +22,8 @@ class Projection(Record):
 
     `error_scale` turns what a projection loses of the Hessian into the variance of a logit. A term
     that has only a share of its cells keeps that share, to the `partial_power`, of its weight.
-    With a `partial_offset`, it hands the rest to any term that is more complete, and the biases make
-    up for that much of the mean evidence which its missing cells would have given.
+    With a `partial_offset`, it hands the rest to any term that is more complete, and the biases
+    make up for that much of the mean evidence which its missing cells would have given.
     """
 
     hessian: np.ndarray

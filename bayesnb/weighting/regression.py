@@ -72,13 +72,14 @@ class Regression:
         """
         size = SETTINGS.prior_size(self.observations)
         tightening = size**SETTINGS.prior_sd_power
-        return [
-            prior._replace(
-                sd=prior.sd * tightening,
-                rate=prior.rate - (1 - size) * min(prior.rate, SETTINGS.max_eased_rate),
-            )
-            for prior in self.priors
-        ]
+        adapted = []
+        for prior in self.priors:
+            if prior.rate >= 0:  # a negative rate centres the weight, which few rows need most
+                sd = min(prior.sd * tightening, SETTINGS.max_weight_sd)
+                easing = (1 - size) * min(prior.rate, SETTINGS.max_eased_rate)
+                prior = prior._replace(sd=sd, rate=prior.rate - easing)
+            adapted.append(prior)
+        return adapted
 
     def only(self, terms: np.ndarray) -> Self:
         """Return the regression on the terms that a mask picks."""

@@ -120,6 +120,8 @@ class Settings:
     """With fewer rows than this, they change no further."""
     prior_sd_power: float = 0.45
     """At 40 rows, a weight's prior then has about a quarter of its spread."""
+    max_weight_sd: float = 1.0
+    """A weight far above 1 only makes up for evidence that is weaker left out than in use."""
     max_eased_rate: float = 3.0
     """A higher rate is that of a pool of noise columns, which few rows make no safer."""
     bias_sd: float = 1.0
@@ -165,8 +167,10 @@ class Settings:
     projection_temper: float = 0.45
     """The terms' covariance is taken at logits shrunk by this, since a row that lacks columns is
     less sure of its class than the training rows were."""
-    partial_power: float = 0.25
-    """A term with a third of its cells keeps three quarters of its weight, as the cells overlap."""
+    min_reserve_columns: int = 12
+    """With fewer numbers, curves that have no weight are not worth keeping for such rows."""
+    partial_power: float = 1 / 3
+    """A term with a third of its cells keeps 0.7 of its weight, as the cells overlap."""
     partial_offset: float = 0.8
     """A term's mean evidence falls nearly in proportion to its cells, and the biases cancel it."""
 

@@ -1,6 +1,6 @@
 """The state of a fit: its groups of terms, their regression and its coefficients, kept in step."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -72,10 +72,10 @@ class FitState:
         """Return the state at the posterior mode, to within `tolerance` nats."""
         return replace(self, coefficients=self.regression.mode(self.coefficients, tolerance))
 
-    def pruned(self, first: int = 0) -> Self:
+    def pruned(self, first: int = 0, spared: Collection[str] = ()) -> Self:
         """Return the state without the terms of weight zero, in the groups from `first` on.
 
-        A group keeps any such term that costs it no work.
+        A group keeps any such term that costs it no work, and those whose names are `spared`.
         """
         remaining = list(self.term_groups[:first])
         kept = np.ones(len(self.weights), bool)
@@ -83,6 +83,7 @@ class FitState:
         for position in range(first, len(self.term_groups)):
             group = self.term_groups[position]
             active = self.weights[slices[position]] > 0
+            active |= np.array([term in spared for term in group.terms], bool)
             names: set[str] = set()
             if position < self.own_groups or active.any():
                 remaining.append(group.pruned(active))

@@ -91,7 +91,7 @@ def test_batches_picked_by_label_keep_the_probabilities_sound():
 def test_batches_that_are_sorted_by_class_are_refused_or_noticed():
     X, y = table(400, 0)
     model = bnb.CalibratedNaiveBayes()
-    with pytest.raises(ValueError, match="only the class 'no'.*shuffle"):
+    with pytest.raises(ValueError, match=r"only the class 'no'.*shuffle"):
         model.partial_fit(X[y == "no"], y[y == "no"], classes=["no", "yes"])
     model.partial_fit(X[100:], y[100:]).partial_fit(X[99:100], y[99:100])
     with pytest.warns(bnb.Notice, match="no rows before, such as 'maybe'"):

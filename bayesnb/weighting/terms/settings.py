@@ -16,8 +16,8 @@ class TermSettings:
     """That common degree lies between none and the weight 1 of plain Naive Bayes."""
     joint_weight_sd: float = 1.0
     """A term of many columns or words could predict by itself, with a weight near 1."""
-    forest_weight_sd: float = 1.0
-    """The forest's evidence is an average of shrunken shares, and often needs a weight above 1."""
+    forest_weight_sd: float = 4.0
+    """No prior is wider than 1 in effect, so this keeps few rows from tightening the forest's."""
     discriminant_weight_sd: float = 0.3
     """The discriminants of a wide table are much alike, and do best with much the same weight."""
     weight_rate: float = 1.0
