@@ -88,7 +88,7 @@ class TermSettings:
     """A tree tries the number of columns to a power in this range, as none suits every table."""
     level_noise: float = 0.5
     """The levels of a column are ordered by their labels, blurred by this many standard errors."""
-    forest_completeness_power: float = 4.0
+    forest_completeness_power: float = 6.0
     """A path through a tree reads about this many columns, and is lost with any one of them."""
     forest_overlap_power: float = 0.5
     """Leaves overlap in part, so they hold the rows of one times their number to this power."""
