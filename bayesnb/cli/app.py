@@ -53,7 +53,7 @@ InformativeMissing = Annotated[
 
 Families = Annotated[
     list[str] | None,
-    Option(metavar="MODULE", help="A module or .py file of your own families, to run. Repeatable."),
+    Option(metavar="MODULE", help="A module or .py file of families or likelihoods. Repeatable."),
 ]
 
 

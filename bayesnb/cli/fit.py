@@ -15,8 +15,7 @@ import bayesnb
 from bayesnb.cli.flags import Reading
 from bayesnb.cli.output import check_output
 from bayesnb.cli.terminal import holding_notices, printable, progress, say, say_account
-from bayesnb.families import Categorical, Family, Gaussian, Text
-from bayesnb.families.calendar import Calendar
+from bayesnb.families import Calendar, Categorical, Family, Gaussian, Text
 from bayesnb.inputs.labels import as_classes
 from bayesnb.inputs.schema import suggest
 from bayesnb.model.spec_file import read_spec
@@ -35,7 +34,7 @@ class SpecFile(NamedTuple):
     """What `--model` and `--families` give."""
 
     path: Path | None
-    families: Sequence[type]
+    families: Sequence[Any]
 
     def read(self) -> dict[str, Any]:
         return read_spec(self.path, self.families) if self.path else {}
@@ -175,9 +174,11 @@ def _combined(
     features, rest = {}, dict(flagged)
     for key, family in given.items():
         reads = getattr(family, "reads", None)
-        if names := tuple(
-            n for n in key if n in X and getattr(flagged.get(n), "reads", reads) == reads
-        ):
+        # A family that takes columns of any kind takes them as a flag has them read.
+        kept = [
+            n for n in key if reads == "any" or getattr(flagged.get(n), "reads", reads) == reads
+        ]
+        if names := tuple(name for name in kept if name in X):
             features[names] = family
             rest = {name: other for name, other in rest.items() if name not in names}
     return features | rest

@@ -1,16 +1,18 @@
-"""The families in the modules that the user names with `--families`."""
+"""The families and likelihood functions in the modules that the user names with `--families`."""
 
+import inspect
 import sys
 from collections.abc import Iterable
 from importlib import import_module
 from pathlib import Path
+from typing import Any
 
-from bayesnb.families import Family
+from bayesnb.families import Family, Likelihood
 
 
-def import_families(modules: Iterable[str] | None) -> list[type]:
-    """Each is a module that can be imported from the working folder, or a `.py` file."""
-    found: list[type] = []
+def import_families(modules: Iterable[str] | None) -> list[Any]:
+    """Run each module, which can be imported from the working folder or is a `.py` file."""
+    families: list[Any] = []
     for name in modules or ():
         path = Path(name)
         folder, module = (path.parent, path.stem) if path.suffix == ".py" else (Path(), name)
@@ -21,8 +23,25 @@ def import_families(modules: Iterable[str] | None) -> list[type]:
             raise ValueError(f"--families: cannot import {name} ({error}); correct it") from error
         finally:
             sys.path.pop(0)
-        kinds = [kind for kind in members if isinstance(kind, type) and issubclass(kind, Family)]
-        if not (own := [kind for kind in kinds if not kind.__module__.startswith("bayesnb.")]):
-            raise ValueError(f"--families: {name} defines no family; name the module that does")
-        found += own
-    return found
+        defined = [each.function for each in members if isinstance(each, Likelihood)]
+        defined += filter(_is_family_or_likelihood, members)
+        if not defined:
+            raise ValueError(
+                f"--families: {name} defines no family, and no function of (x, label); name the "
+                "module that does"
+            )
+        families += defined
+    return families
+
+
+def _is_family_or_likelihood(member: Any) -> bool:
+    """Tell whether a module's member is a family of the user's, or can take `(x, label)`."""
+    if isinstance(member, type):
+        return issubclass(member, Family) and not member.__module__.startswith("bayesnb.")
+    if not inspect.isfunction(member):
+        return False
+    try:
+        inspect.signature(member).bind("x", "label")
+    except TypeError:
+        return False
+    return True

@@ -13,9 +13,9 @@ from bayesnb.calibration.decisions import reaches
 from bayesnb.classifiers.loading import load_with_note
 from bayesnb.cli.classes import find_class, is_plainly_the_event
 from bayesnb.cli.flags import Reading
+from bayesnb.cli.new_rows import RowSample, notify_of_drift, notify_of_prevalence
 from bayesnb.cli.output import check_output, write_table
 from bayesnb.cli.own_families import import_families
-from bayesnb.cli.prevalence import ShareWatch
 from bayesnb.cli.terminal import holding_notices, progress, say, say_account
 from bayesnb.explanations.reasons import reasons
 from bayesnb.model.fitted import Model
@@ -73,7 +73,7 @@ def run_predict(
     account: list[str] = []
     chunks = read_chunks(file, wanted, recipe, Options(**reading), keep, account.extend)
 
-    watch = ShareWatch(classifier)
+    sample = RowSample(len(names))
 
     def pieces() -> Iterator[pd.DataFrame]:
         done, step = 0, max(1, _NUMBERS_AT_ONCE // len(classifier.classes_))
@@ -84,7 +84,7 @@ def run_predict(
                 for start in range(0, len(X), step):
                     rows = slice(start, start + step)
                     yield _beside(kept.iloc[rows], _predictions(classifier, X.iloc[rows], extras))
-                watch.add(X)
+                sample.add(X)
                 done += len(X)
                 rename(f"Predicted {done:,} rows")
 
@@ -93,7 +93,8 @@ def run_predict(
         warnings.filterwarnings("ignore", "column .* mostly has levels that were not seen")
         write_table(pieces(), out)
         say_account(file, account)
-        watch.report()
+        notify_of_prevalence(classifier, sample.rows)
+        notify_of_drift(classifier, sample.rows)
     if out:
         say(f"Wrote the predictions to {out}")
 
@@ -119,9 +120,11 @@ def how_to_read(model: Model, note: Any) -> tuple[dict[Any, Column], ReadSetting
     for block in (block for block in model.blocks if block.reads_values):
         levels = block.description.levels
         for i, name in enumerate(block.names):
-            columns[name] = Column(
-                block.family.reads, levels[i] if levels else None, sizes.get(name)
-            )
+            kind = block.family.reads
+            own_levels = levels[i] if levels else None
+            if kind == "any":
+                kind = "category" if own_levels else "number"
+            columns[name] = Column(kind, own_levels, sizes.get(name))
     used = {name: columns[name] for name in names if name in columns}
     return used, ReadSettings(**note) if note else plain
 

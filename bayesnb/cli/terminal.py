@@ -105,5 +105,5 @@ def _cause(error: Exception) -> str:
         return "out of memory; use fewer rows or columns, or the point method"
     if isinstance(error, OSError) and error.strerror:
         return f"{error.filename}: {error.strerror}" if error.filename else error.strerror
-    own = r"call bayesnb\.load\(path, families=\[(\w+)\]\)"
+    own = r"call bayesnb\.load\(path, families=\[([\w.]+)\]\)"
     return re.sub(own, r"give --families the module that defines \1", str(error))

@@ -156,7 +156,8 @@ def read_table(
             if kind == "ignored" or (not kind and unnamed and _is_unwanted(raw, i, bool(header))):
                 continue
             column = cells.declared.get(i)
-            column = Column(kind) if kind and (not column or column.kind != kind) else column
+            if kind and kind != "any" and (not column or column.kind != kind):
+                column = Column(kind)
             if column and column.kind != "words":
                 found[name], values[name] = column.kind, converter.convert(raw, column)
             else:

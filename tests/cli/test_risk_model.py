@@ -12,7 +12,6 @@ from numpy.testing import assert_allclose
 
 import bayesnb as bnb
 from bayesnb.cli import update
-from bayesnb.families.calendar import Calendar
 
 FIT = "fit birds.csv --target species --ignore id --method point --out m.nc"
 
@@ -67,7 +66,7 @@ def calls(birds):
 
 
 @pytest.mark.parametrize(
-    ("flag", "family"), [("--dates", Calendar()), ("--numeric", bnb.Gaussian())]
+    ("flag", "family"), [("--dates", bnb.Calendar()), ("--numeric", bnb.Gaussian())]
 )
 def test_dates_are_learnt_from_as_in_python(run, calls, flag, family):
     fit = "fit calls.csv --target urgent --method point --out m.nc"

@@ -1,6 +1,8 @@
 """Sites, unlabelled rows, prevalence and the user's own families, from the shell."""
 
 import io
+import re
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -66,3 +68,43 @@ def test_automatic_families_and_levels_come_from_a_specification(run, birds):
         Path("s.toml").write_text(f'[[features]]\ncolumns = ["zone"]\nfamily = "Ordinal"\n{levels}')
         run(f"{fit} --model s.toml")
         assert "note" not in run("predict m.nc skewed.csv").stderr
+
+
+def test_a_column_that_has_drifted_is_named(run):
+    two_classes(600, 0.5).to_csv("train.csv", index=False)
+    later = two_classes(600, 0.3, seed=1)
+    later.to_csv("same.csv", index=False)
+    later.assign(x3=later.x3 + 1).to_csv("shifted.csv", index=False)
+    run("fit train.csv --target y --method point --out m.nc")
+    assert "drifted" not in run("predict m.nc same.csv").stderr
+    [line] = [s for s in run("predict m.nc shifted.csv").stderr.splitlines() if "drifted" in s]
+    assert re.findall(r"'x\d'", line) == ["'x3'"]
+
+
+LIKELIHOOD = """
+import pymc as pm
+
+def mass_by_zone(x, label):
+    shift = pm.Normal("shift", 0, 1, dims="zone")[x["zone"]]
+    level = pm.Normal("level", 0, 10, dims="label")[label]
+    pm.Normal("mass", level + shift, 1, observed=x["mass"])
+"""
+
+
+@pytest.mark.slow
+def test_a_likelihood_of_ones_own_is_fitted_saved_and_studied(run, birds, refusal):
+    Path("own_likelihood.py").write_text(LIKELIHOOD)
+    Path("spec.toml").write_text(
+        '[[features]]\ncolumns = ["mass", "zone"]\nfamily = "mass_by_zone"'
+    )
+    flags = "--target species --model spec.toml --families own_likelihood.py --method point"
+    flags += " --categorical zone --ignore id"
+    run(f"fit birds.csv {flags} --out m.nc")
+    assert "give --families the module that defines mass_by_zone" in refusal("show m.nc")
+    found = pd.read_csv(io.StringIO(run("predict m.nc birds.csv --families own_likelihood").stdout))
+    features = {("mass", "zone"): bnb.Likelihood(sys.modules["own_likelihood"].mass_by_zone)}
+    X = birds[["mass", "zone", "island"]].astype({"zone": str})
+    expected = bnb.NaiveBayes(features).fit(X, birds.species).predict_proba(X)
+    assert_allclose(found[["p_auk", "p_tern"]], expected, atol=1e-4)
+    run(f"study birds.csv {flags} --method logistic --cv 2 --out r.html")
+    assert "The columns that matter" in Path("r.html").read_text(encoding="utf-8")

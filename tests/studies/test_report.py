@@ -12,7 +12,6 @@ from scipy import sparse
 from scipy.special import expit
 
 import bayesnb as bnb
-from bayesnb.families.calendar import Calendar
 
 HOSTILE = "<script>alert('$x^$ 表')</script>"
 
@@ -77,7 +76,7 @@ def test_the_report_is_one_offline_file_with_user_text_escaped(tmp_path):
     X["copy"] = X[HOSTILE]
     X["note"] = [" ".join(rng.choice(["ham", "eggs", "spam"][k : k + 2], 9)) for k in y]
     X["sent"] = pd.Timestamp("2024-01-01") + pd.to_timedelta(np.arange(120) * 6 + 6 * y, unit="h")
-    spec = {"features": {"sent": Calendar()}}
+    spec = {"features": {"sent": bnb.Calendar()}}
     models = {HOSTILE: "posterior", "calibrated": "calibrated"}
     study = bnb.study(X, np.array([HOSTILE, "b"])[y], models=models, cv=2, spec=spec)
     figures = plt.get_fignums()
