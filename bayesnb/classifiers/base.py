@@ -26,7 +26,7 @@ from bayesnb.model.rows import Rows, map_rows, with_weightless_classes
 from bayesnb.model.spec_file import read_spec
 from bayesnb.model.specification import Features, Specification, SufficientStatistics
 from bayesnb.model.summarising import with_summary
-from bayesnb.model.suspect_columns import notify_of_missing_codes
+from bayesnb.model.suspect_columns import notify_of_leaks, notify_of_missing_codes
 from bayesnb.notices import notify
 from bayesnb.progress import showing_progress
 
@@ -103,6 +103,7 @@ class Classifier(ClassifierMixin, BaseEstimator, ABC):
         if sample is not None:
             model = with_summary(model, rows, sample)
             notify_of_missing_codes(model, sample.table)
+            notify_of_leaks(model)
         return self._set_fitted(model)
 
     def _specify(self, rows: Rows, **more: Any) -> Specification:

@@ -20,7 +20,7 @@ from bayesnb.model.row_sample import statistics_and_sample
 from bayesnb.model.rows import Rows, with_weightless_classes
 from bayesnb.model.specification import Specification, SufficientStatistics
 from bayesnb.model.summarising import with_summary, with_updated_summary
-from bayesnb.model.suspect_columns import notify_of_missing_codes
+from bayesnb.model.suspect_columns import notify_of_leaks, notify_of_missing_codes
 from bayesnb.model.training import training_rows
 from bayesnb.model.training_summary import notify_of_omitted
 from bayesnb.notices import notify
@@ -82,6 +82,7 @@ class BatchMixin(ExplainingMixin):
             check_batch(before, rows.table, sample)
             model = with_updated_summary(model, before, rows, sample)
         notify_of_missing_codes(model, sample.table)
+        notify_of_leaks(model, before)
         return self._set_fitted(model, classes is not None)
 
 

@@ -33,6 +33,7 @@ def check_batch(model: Model, given: Table, sample: RowSample) -> None:
 
     The `sample` is of the rows of the `given` table.
     """
+    _notify_of_new_columns(model, given)
     _notify_of_respellings(model, model.specification.align(given), sample.y.classes)
     table, y = _rows_of_familiar_classes(model, sample)
     if len(table) and not _notify_of_other_unit(model, table, y):

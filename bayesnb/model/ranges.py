@@ -11,6 +11,7 @@ from bayesnb.families.shared.moments import ratio
 from bayesnb.inputs.schema import listing
 from bayesnb.inputs.table import FrameTable, Positions, Table
 from bayesnb.model.fitted import Model
+from bayesnb.model.unknown_levels import notify_of_unknown_levels
 from bayesnb.notices import notify
 from bayesnb.records import once_per_record
 
@@ -165,6 +166,7 @@ def checked(model: Model, table: Table) -> Table:
             f"{finding}; check the unit and the decimal mark, since such probabilities are "
             "extrapolations"
         )
+    notify_of_unknown_levels(model, table)
     return without_empty(model, table)
 
 
