@@ -5,14 +5,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bayesnb.diagnostics.goodness_of_fit import fitted_model
 from bayesnb.inference.comparisons import Comparison, compare_gaps, compare_values
 from bayesnb.inference.mixture_check import Gaps, Tolerance, best_shares, count_tests, find_gaps
-from bayesnb.inference.unknown_words import document_lengths, word_counts
+from bayesnb.inference.unknown_words import document_lengths
+from bayesnb.inputs.schema import listing
 from bayesnb.inputs.table import Table
 from bayesnb.model.fitted import Model
 from bayesnb.model.ranges import without_empty
 from bayesnb.model.row_sample import some_rows
 from bayesnb.model.unknown_levels import known_levels, unknown_cells
+from bayesnb.notices import notify
 
 _TOLERANCE = Tolerance(false_alarm=0.02, shift=0.25, share=0.03, effect=0.2)
 _MIN_ROWS = 500
@@ -55,19 +58,16 @@ def drift(model: Any, X: Any) -> pd.DataFrame:
 
 def drift_in_words(classifier: Any, X: Any) -> pd.DataFrame:
     """Return the table of `drift`, with the `change` that each distance stands for in words."""
-    if not hasattr(type(classifier), "_model"):
-        raise ValueError(
-            f"drift needs a fitted classifier of bayesnb, and was given a "
-            f"{type(classifier).__name__}; pass the classifier itself, with rows as it takes them"
-        )
-    model = classifier._model
+    model = fitted_model(classifier)
     table = model.specification.align(X, type(classifier).__name__)
     if not len(table):
         raise ValueError("X has no rows; give the rows to compare with those of training")
     size = _MAX_CELLS // max(model.specification.dense_width(table), 1)
     table = some_rows(table, min(max(size, _MIN_ROWS), _MAX_ROWS))
 
-    comparisons = compare_values(model, without_empty(model, table)) + compare_gaps(model, table)
+    comparisons = compare_values(model, without_empty(model, table))
+    _notify_of_uncompared(model, comparisons)
+    comparisons += compare_gaps(model, table)
     shares = best_shares(comparisons, model.count / model.count.sum())
     tests = count_tests(comparisons)
     report = _missing_and_unseen(model, table)
@@ -81,6 +81,20 @@ def drift_in_words(classifier: Any, X: Any) -> pd.DataFrame:
     report[["drifted", "distance", "change"]] = pd.DataFrame(findings, report.index)
     report = report[["distance", "missing", "unseen", "drifted", "change"]]
     return report.sort_values(["drifted", "distance"], ascending=False, kind="stable")
+
+
+def _notify_of_uncompared(model: Model, comparisons: list[Comparison]) -> None:
+    compared = {name for comparison in comparisons for name in comparison.columns}
+    names = []
+    for block in model.blocks:
+        has_values = block.family.input_kind in ("number", "category", "any")
+        if has_values and block.description.frequencies is None:
+            names += [name for name in block.names if name not in compared]
+    if names:
+        notify(
+            f"the model keeps no summary of the values in {listing(names, 5)}, so a drift in them "
+            "would not show; compare those columns with the training rows themselves"
+        )
 
 
 def _worst_feature(comparison: Comparison, gaps: Gaps, j: int) -> tuple[bool, float, str]:
@@ -104,7 +118,7 @@ def _missing_and_unseen(model: Model, table: Table) -> pd.DataFrame:
     for block in model.blocks:
         if not block.reads_values:
             continue
-        if (count := word_counts(block)) is None:
+        if (count := block.description.word_counts) is None:
             missing |= dict(zip(block.names, gaps[np.asarray(block.columns)], strict=True))
             continue
         missing[block.terms[0]] = gaps[np.asarray(block.columns)].mean()

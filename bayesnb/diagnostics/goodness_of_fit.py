@@ -9,6 +9,7 @@ from scipy import sparse
 from scipy.special import kolmogorov
 
 from bayesnb.diagnostics.design import sample_rows
+from bayesnb.families.scoring import replicate
 from bayesnb.model.blocks import Block, draws_as_classes
 from bayesnb.model.fitted import Model
 
@@ -56,12 +57,19 @@ def family_fit(model: Any, X: Any, y: Any, *, random_state: Any = 0) -> pd.DataF
     simulated_codes = np.tile(labels.codes, max(4, min(2000, most) // len(table)))
     rows = []
     for block in column_blocks(fitted):
-        real = by_column(block.encode(table))
-        simulated = by_column(simulate_block(fitted, block, simulated_codes, rng))
+        data = block.encode(table)
+        replicates = simulate_block(fitted, block, simulated_codes, rng, data)
+        # A family may encode a column in several parts, as a date has an hour and a weekday.
+        real = np.split(by_column(data), len(block.names))
+        simulated = np.split(by_column(replicates), len(block.names))
         for j, name in enumerate(block.names):
             if not block.used[0 if block.family.joint else j]:
                 continue
-            tests = list(_distances(real[j], labels.codes, simulated[j], simulated_codes))
+            tests = [
+                test
+                for seen, made in zip(real[j], simulated[j], strict=True)
+                for test in _distances(seen, labels.codes, made, simulated_codes)
+            ]
             if tests:
                 codes, distance, count, size = map(np.array, zip(*tests, strict=True))
                 statistic = distance * np.sqrt(size)
@@ -98,13 +106,17 @@ def some_draws(model: Model, block: Block, most: int, rng: np.random.Generator) 
     return block.draw(1, max(1, min(most, model.chains.draws, 2**24 // block.size)), rng)
 
 
-def simulate_block(model: Model, block: Block, codes: np.ndarray, rng: np.random.Generator) -> Any:
-    """Encoded rows of the classes in `codes`, from the posterior predictive."""
+def simulate_block(
+    model: Model, block: Block, codes: np.ndarray, rng: np.random.Generator, data: Any = None
+) -> Any:
+    """Draw encoded rows of the classes in `codes`, with the covariates of any real `data`."""
     draws = some_draws(model, block, 100, rng)
     which = rng.integers(len(next(iter(draws.values()))), size=len(codes))
-    return block.family.simulate(
-        block.stats, draws_as_classes(draws), which * len(model.classes) + codes, rng
-    )
+    params = draws_as_classes(draws)
+    among_draws = which * len(model.classes) + codes
+    if data is None:
+        return block.family.simulate(block.stats, params, among_draws, rng)
+    return replicate(block.family, block.stats, params, among_draws, data, rng)
 
 
 def by_column(data: Any) -> np.ndarray:
@@ -119,10 +131,10 @@ def _distances(
     """Each class's code, distance, number of cells, and effective size for a two-sample test."""
     known = ~np.isnan(real)
     for k in np.unique(real_codes[known]):
-        seen, made = (
-            np.sort(real[known & (real_codes == k)]),
-            np.sort(simulated[simulated_codes == k]),
-        )
+        seen = np.sort(real[known & (real_codes == k)])
+        made = np.sort(simulated[~np.isnan(simulated) & (simulated_codes == k)])
+        if not len(made):
+            continue
         gaps = [
             np.searchsorted(seen, seen, side) / len(seen)
             - np.searchsorted(made, seen, side) / len(made)

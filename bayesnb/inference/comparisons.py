@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from bayesnb.families.shared.moments import ratio
-from bayesnb.inference.unknown_words import document_lengths, expected_unknown_share, word_counts
+from bayesnb.inference.unknown_words import document_lengths, expected_unknown_share
 from bayesnb.inputs.labels import Labels
 from bayesnb.inputs.table import SparseTable, Table, numbers_at
 from bayesnb.model.blocks import Block
@@ -85,7 +85,7 @@ def compare_values(model: Model, table: Table) -> list[Comparison]:
     comparisons: list[Comparison] = []
     for block in model.blocks:
         described = block.description
-        if (count := word_counts(block)) is not None:
+        if (count := described.word_counts) is not None:
             comparisons += _of_words(model, block, count, table, basis)
         elif described.moments is not None:
             comparisons.append(_of_means(block, table, basis))

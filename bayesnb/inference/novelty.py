@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 from scipy.special import logsumexp
 
-from bayesnb.inference.unknown_words import document_lengths, expected_unknown_share, word_counts
+from bayesnb.inference.unknown_words import document_lengths, expected_unknown_share
 from bayesnb.inputs.table import Table
 from bayesnb.model.blocks import BATCH, Block, batches, draws_as_classes
 from bayesnb.model.fitted import Model
@@ -91,7 +91,7 @@ def _of_unknown_words(model: Model, block: Block, table: Table) -> np.ndarray | 
     """
     from scipy.stats import betabinom
 
-    if (count := word_counts(block)) is None or not len(table):
+    if (count := block.description.word_counts) is None or not len(table):
         return 0.0
     lengths = np.round(document_lengths(block, table))
     unknown = np.maximum(lengths - np.round(block.encode(table).sum(axis=1)), 0)

@@ -1,7 +1,5 @@
 """How many of a document's words the model does not know, and how many it should expect."""
 
-from typing import Any
-
 import numpy as np
 
 from bayesnb.families.shared.moments import ratio
@@ -13,12 +11,6 @@ from bayesnb.model.summarising import weight_per_row
 
 # A new word tends to come again in its document, which the count of lone words does not show.
 _BURSTINESS = 1.5
-
-
-def word_counts(block: Block) -> np.ndarray | None:
-    """Return the training counts, of shape (classes, words), if the block keeps any."""
-    count: Any = getattr(block.stats, "count", None)
-    return count if block.holds_documents and np.ndim(count) == 2 else None
 
 
 def document_lengths(block: Block, table: Table) -> np.ndarray:

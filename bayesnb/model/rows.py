@@ -144,7 +144,9 @@ def _refuse_many_words(family: Any, cells: Table, classes: int) -> None:
     while step:
         sample = cells.rows(slice(None, None, step))
         one_class = Labels(np.zeros(1), np.zeros(len(sample), int), np.ones(len(sample)))
-        words = np.size(getattr(family.statistics(sample, one_class), "count", 0))
+        stats = family.statistics(sample, one_class)
+        counts = family.describe_columns(stats, cells.names).word_counts
+        words = 0 if counts is None else counts.size
         require_room_for_words(classes, words)
         step = step // 3 if classes * words * step > MAX_NUMBERS else 0
 

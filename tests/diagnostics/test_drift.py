@@ -150,8 +150,15 @@ def test_a_sparse_matrix_of_counts_is_one_column():
     assert report["drifted"].all()
 
 
+def test_columns_that_cannot_be_compared_get_a_notice():
+    flags = sparse.csr_array(np.eye(4)[np.arange(40) % 4])
+    model = bnb.NaiveBayes(bnb.Bernoulli()).fit(flags, np.arange(40) % 2)
+    with pytest.warns(bnb.Notice, match="keeps no summary of the values in 0, 1, 2, 3"):
+        assert drift(model, flags)["distance"].isna().all()
+
+
 def test_what_cannot_be_compared_is_refused():
     with pytest.raises(ValueError, match="X has no rows"):
         drift(MODEL, NEW[:0])
-    with pytest.raises(ValueError, match="needs a fitted classifier of bayesnb"):
+    with pytest.raises(ValueError, match="give a fitted NaiveBayes"):
         drift(object(), NEW)

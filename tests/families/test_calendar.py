@@ -137,6 +137,15 @@ def test_a_cell_that_is_no_plain_date_is_named(cell):
         bnb.NaiveBayes(FEATURES).fit(X, [0, 1, 1])
 
 
+def test_the_fit_of_each_column_of_dates_is_checked_in_every_cycle():
+    X, y, _ = visits()
+    X = X.assign(other=X["when"])
+    model = bnb.NaiveBayes(Calendar()).fit(X, y)
+    weekday = pd.to_timedelta(X["when"].dt.day_of_week, unit="D")
+    fits = bnb.diagnostics.family_fit(model, X.assign(other=X["when"] - weekday), y)
+    assert (fits["pvalue"] < 0.001).to_dict() == {"other": True, "when": False}
+
+
 def test_a_date_that_is_left_out_is_pointed_to_calendar():
     X, y, risk = visits(50)
     with pytest.warns(bnb.Notice, match=r"left out as dates: 'when'.*Calendar\(\)"):

@@ -179,7 +179,9 @@ def test_equal_indexes_in_another_order_get_a_notice():
 def test_the_training_range_is_the_true_one():
     many, labels = loans(30_000)
     many.loc[12_345, "age"] = 93
-    with pytest.warns(bnb.Notice, match="'age' is mostly far outside its training range of 18 to 93"):
+    with pytest.warns(
+        bnb.Notice, match="'age' is mostly far outside its training range of 18 to 93"
+    ):
         bnb.NaiveBayes().fit(many, labels).predict(MORE.assign(age=MORE["age"] * 12))
 
 
