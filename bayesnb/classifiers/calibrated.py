@@ -25,8 +25,9 @@ from bayesnb.notices import notify
 from bayesnb.progress import showing_progress
 from bayesnb.weighting.batch import prepare
 from bayesnb.weighting.conformal import ConformalScores
-from bayesnb.weighting.fit import fit_weights
+from bayesnb.weighting.fit import TermChoices, fit_weights
 from bayesnb.weighting.groups import notify_of_undeclared_groups
+from bayesnb.weighting.monotone import constraints_of, with_monotone_blocks
 from bayesnb.weighting.pymc_model import sampled
 from bayesnb.weighting.term_selection import fitted_blocks
 from bayesnb.weighting.update import require_several_classes, updated
@@ -70,6 +71,9 @@ class CalibratedNaiveBayes(WeightPosteriorMixin, BatchMixin):
         A column of hospitals, schools or other sites, whose class shares are partially pooled. A
         row of a site that was not seen gets a wider interval. The effects of up to three columns
         may vary between sites too, and `summary` then has `site_column_sd` and `site_total_sd`.
+    monotone : mapping from a column to a label, optional
+        A larger value of the column never lowers the probability of that class, in any row or
+        draw. It needs two classes. Such a column is read by rising curves, not by its family.
 
     Examples
     --------
@@ -104,6 +108,7 @@ class CalibratedNaiveBayes(WeightPosteriorMixin, BatchMixin):
         sample_kwargs: dict[str, Any] | None = None,
         missing: str = "ignore",
         site: Any = None,
+        monotone: Mapping[Any, Any] | None = None,
     ) -> None:
         self.features = features
         self.class_prior = class_prior
@@ -115,6 +120,7 @@ class CalibratedNaiveBayes(WeightPosteriorMixin, BatchMixin):
         self.sample_kwargs = sample_kwargs
         self.missing = missing
         self.site = site
+        self.monotone = monotone
 
     @classmethod
     def from_spec(
@@ -166,10 +172,16 @@ class CalibratedNaiveBayes(WeightPosteriorMixin, BatchMixin):
         """
         return self._fit_rows(training_rows(X, y, sample_weight, groups))
 
+    def _specify(self, rows: Rows, **more: Any) -> Specification:
+        return with_monotone_blocks(super()._specify(rows, **more), self.monotone, rows.table)
+
     def _fit(self, specification: Specification, totals: SufficientStatistics, rows: Rows) -> Model:
         if not isinstance(self.dependence, bool | np.bool_):
             raise ValueError(f"dependence is {self.dependence!r}; make it True or False")
         chains = self._chains()
+        choices = TermChoices(
+            self.dependence, constraints_of(self.monotone, specification, totals.classes)
+        )
         observations, rows, effective = prepare(specification, totals, rows, chains.seed, True)
         classes = totals.classes
         sample = observations.sample
@@ -183,7 +195,7 @@ class CalibratedNaiveBayes(WeightPosteriorMixin, BatchMixin):
         )
         base = Model(specification, classes, effective.count, prior, blocks, chains)
         base = nuts.sample_blocks(base, rows, False, self.sample_kwargs)
-        model, regression = fit_weights(base, observations, rows, self.dependence, self._sets)
+        model, regression = fit_weights(base, observations, rows, choices, self._sets)
         if self.inference == "nuts" and regression.priors:
             model = sampled(model, regression, sample.table, self.sample_kwargs)
         importance = slot_importance(model, sample.table)

@@ -17,6 +17,7 @@ from bayesnb.weighting.evidence import LabelledRows
 from bayesnb.weighting.interaction_search import with_interactions
 from bayesnb.weighting.long_odds import LongOdds, as_predicted
 from bayesnb.weighting.model import Coefficients, WeightedModel
+from bayesnb.weighting.monotone import Constraint, notify_if_contradicted, without_monotone_blocks
 from bayesnb.weighting.projection import Projection
 from bayesnb.weighting.regression import Regression
 from bayesnb.weighting.settings import SETTINGS
@@ -33,7 +34,15 @@ from bayesnb.weighting.term_selection import (
 )
 from bayesnb.weighting.terms.contingency import ContingencyTables
 from bayesnb.weighting.terms.derived_features import DerivedFeatures
+from bayesnb.weighting.terms.monotone import MonotoneTerms
 from bayesnb.weighting.terms.smooth import SmoothTerms
+
+
+class TermChoices(NamedTuple):
+    """Whether the user wants terms for `dependence`, and which columns are to be `monotone`."""
+
+    dependence: bool
+    monotone: tuple[Constraint, ...] = ()
 
 
 class _Fit(NamedTuple):
@@ -45,7 +54,7 @@ class _Fit(NamedTuple):
 
 
 def fit_weights(
-    base: Model, observations: Observations, rows: Rows, dependence: bool, sets: bool = True
+    base: Model, observations: Observations, rows: Rows, choices: TermChoices, sets: bool = True
 ) -> tuple[WeightedModel, Regression]:
     """Return the model with Laplace's posterior for its weights, and the regression behind that.
 
@@ -54,19 +63,22 @@ def fit_weights(
     """
     sample = observations.sample
     if sample.whole:
-        fit = _fit(base, sample, dependence)
+        fit = _fit(base, sample, choices)
     elif observations.independent:
-        fit = _fit(base, sample, dependence, rows)
+        fit = _fit(base, sample, choices, rows)
     else:  # a row's group or copies reach beyond the sample, where they cannot be left out
-        fit = _fit(on_sample(base, sample), sample, dependence)
+        fit = _fit(on_sample(base, sample), sample, choices)
         fit = fit._replace(model=with_all_rows(fit.model, base, rows))
 
     state = fit.state
+    notify_if_contradicted(
+        state, DerivedFeatures(fit.model.discretizer, sample.table), sample.y, base.classes
+    )
     root, slope = state.regression.laplace(state.coefficients)
     model = replace(
         fit.model,
         coefficients=Coefficients(state.coefficients, root, slope=slope),
-        conformal=_conformal_scores(base, fit, sample, dependence) if sets else None,
+        conformal=_conformal_scores(base, fit, sample, choices) if sets else None,
         fingerprint=sample.fingerprint,
         projection=Projection.of(state.regression, state.coefficients),
         unabsorbed=SETTINGS.unabsorbed(sample.y.weights.sum()),
@@ -79,13 +91,13 @@ def fit_weights(
 def _fit(
     base: Model,
     sample: Sample,
-    dependence: bool,
+    choices: TermChoices,
     rows: Rows | None = None,
     tolerance: float = SETTINGS.tolerance,
 ) -> _Fit:
     """Choose terms and weights on the `sample`, with statistics from `rows` if those are more."""
     sample = grouped_by_site(base, sample)
-    state, labelled = _choose_terms(base, sample, dependence)
+    state, labelled = _choose_terms(base, sample, choices)
     discretizer = labelled.derived.discretizer
 
     progress("weighing the evidence")
@@ -97,7 +109,9 @@ def _fit(
         term_groups = terms_on_all_rows(base, discretizer, state.term_groups, rows)
         regression = labelled.regression(base, term_groups)
         state = replace(state, term_groups=term_groups, regression=regression)
-    state = state.solved(tolerance).pruned(spared=_reserve_terms(state) if dependence else ())
+    state = state.solved(tolerance).pruned(
+        spared=_reserve_terms(state) if choices.dependence else ()
+    )
 
     sites = None
     if site_block(base):
@@ -105,7 +119,7 @@ def _fit(
 
     # Bending the odds would make the columns interact, which an additive model rules out.
     left_out = state.regression.left_out(state.coefficients, sample.y)
-    long_odds = LongOdds.of(state.regression, left_out) if dependence else None
+    long_odds = LongOdds.of(state.regression, left_out) if choices.dependence else None
 
     is_large = base.count.sum() > SETTINGS.small_table
     model = WeightedModel(
@@ -120,29 +134,35 @@ def _fit(
     return _Fit(model, state, as_predicted(left_out, long_odds, state.regression))
 
 
-def _choose_terms(base: Model, sample: Sample, dependence: bool) -> tuple[FitState, LabelledRows]:
+def _choose_terms(
+    base: Model, sample: Sample, choices: TermChoices
+) -> tuple[FitState, LabelledRows]:
     """Return the state with every term that may get a weight, and the rows that it is fitted to."""
     progress("adding terms")
     y = sample.y
     names = base.specification.schema.names
-    families = column_terms(base, sample)
+    families = column_terms(without_monotone_blocks(base, choices.monotone), sample)
     discretizer = discretizer_for(families, sample)
     families = [with_rare_values(group, discretizer) for group in families]
     derived = DerivedFeatures(discretizer, sample.table)
     tables = ContingencyTables(list(discretizer.features(names)), derived, SETTINGS.pseudo_count, y)
-    added = added_terms(families, tables, derived, y, dependence, discretizer.names(names))
-    first_groups = [*families, *added]
+    added = added_terms(families, tables, derived, y, choices.dependence, discretizer.names(names))
+    monotone = [
+        MonotoneTerms.of(*each, derived, y, choices.dependence) for each in choices.monotone
+    ]
+    first_groups = [*families, *monotone, *added]
 
     # The search is sharper on residuals that the forest has not smoothed over, but in a large
     # table it would then spend most of its time on what the forest finds anyway.
-    last_groups = forest_terms(derived, y) if dependence else []
+    last_groups = forest_terms(derived, y) if choices.dependence else []
     if y.weights.sum() > SETTINGS.small_table:
         first_groups += last_groups
         last_groups = []
 
     labelled = LabelledRows(derived, y, sample.counts(base.count))
-    state = FitState.at_zero(first_groups, len(families), labelled.regression(base, first_groups))
-    if dependence:
+    own_groups = len(families) + len(monotone)
+    state = FitState.at_zero(first_groups, own_groups, labelled.regression(base, first_groups))
+    if choices.dependence:
         state = with_interactions(state, tables)
     if last_groups:
         state = state.with_terms(last_groups, labelled.regression(base, last_groups).evidence)
@@ -163,7 +183,9 @@ def _reserve_terms(state: FitState) -> set[str]:
     return set(first_of_column.values()) if is_wide else set()
 
 
-def _conformal_scores(base: Model, fit: _Fit, sample: Sample, dependence: bool) -> ConformalScores:
+def _conformal_scores(
+    base: Model, fit: _Fit, sample: Sample, choices: TermChoices
+) -> ConformalScores:
     """Score some rows of the `sample` as if they were new, for the prediction sets.
 
     Leaving a row out of its evidence and of the weights does that, unless much else was chosen
@@ -175,17 +197,19 @@ def _conformal_scores(base: Model, fit: _Fit, sample: Sample, dependence: bool) 
 
     def logits_of(held: np.ndarray) -> np.ndarray:
         if overfits and sample.whole and rows <= SETTINGS.max_refit_rows:
-            return after_refitting(base, sample, dependence, held)
+            return after_refitting(base, sample, choices, held)
         return fit.left_out[held > 0]
 
     rng = stream_rng(base, Stream.CONFORMAL_FOLDS)
     return ConformalScores.cross_fitted(sample.y, logits_of, rng)
 
 
-def after_refitting(base: Model, sample: Sample, dependence: bool, held: np.ndarray) -> np.ndarray:
+def after_refitting(
+    base: Model, sample: Sample, choices: TermChoices, held: np.ndarray
+) -> np.ndarray:
     """Return the logits, less the prior, of rows with any weight `held` out of a whole new fit."""
     left = sample.y.weights - held
     rest = replace(sample, y=replace(sample.y, weights=left)).rows(np.flatnonzero(left > 0))
-    model = _fit(on_sample(base, rest), rest, dependence, None, SETTINGS.search_tolerance).model
+    model = _fit(on_sample(base, rest), rest, choices, None, SETTINGS.search_tolerance).model
     even = model.with_class_prior(ClassPrior(np.ones(len(base.classes))))
     return even.logits(sample.table.rows(np.flatnonzero(held)))

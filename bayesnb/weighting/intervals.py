@@ -15,6 +15,7 @@ from scipy.special import expit, ndtri
 
 from bayesnb.model.blocks import batches
 from bayesnb.model.fitted import quantiles, softmax
+from bayesnb.weighting.long_odds import LongOdds
 from bayesnb.weighting.settings import DrawSettings
 
 
@@ -24,6 +25,7 @@ class LogitMoments(NamedTuple):
     The coefficients multiply the `design`, of shape (rows, classes, coefficients). All other errors
     give each logit an independent `variance`. A row is `usable` if it has any evidence.
     Of the variance, the part `site_variance` is shared only by rows of equal `site_keys`.
+    The logits follow from the `weighted` evidence, and the `offset` of the class prior and the site.
     """
 
     logits: np.ndarray
@@ -32,6 +34,8 @@ class LogitMoments(NamedTuple):
     usable: np.ndarray
     site_variance: np.ndarray
     site_keys: np.ndarray
+    weighted: np.ndarray
+    offset: np.ndarray
 
     @classmethod
     def joined(cls, pieces: Sequence[Self]) -> Self:
@@ -63,16 +67,21 @@ class LogitDraws:
 
     def logits(self, moments: LogitMoments) -> np.ndarray:
         """Return logits of shape (rows, draws, classes), with the draws side by side in memory."""
-        logits = moments.moved_by(self.deviations.T)
+        logits = self.errors(moments)
         logits += moments.logits[..., None]
-        logits += np.sqrt(moments.variance - moments.site_variance)[..., None] * self.noise
-        if moments.site_variance.any():
-            logits += self.site_errors(moments.site_variance, moments.site_keys)
         drawn = softmax(logits.swapaxes(1, 2).copy("K"))
         predicted = softmax(moments.logits.copy())
         logits += _centring(drawn, predicted, self.settings.centring_steps)[..., None]
         logits[~moments.usable] = self.without_evidence.T
         return logits.swapaxes(1, 2)
+
+    def errors(self, moments: LogitMoments) -> np.ndarray:
+        """Return how far each draw moves each logit, of shape (rows, classes, draws)."""
+        errors = moments.moved_by(self.deviations.T)
+        errors += np.sqrt(moments.variance - moments.site_variance)[..., None] * self.noise
+        if moments.site_variance.any():
+            errors += self.site_errors(moments.site_variance, moments.site_keys)
+        return errors
 
     def site_errors(self, variance: np.ndarray, keys: np.ndarray) -> np.ndarray:
         """Return errors of shape (rows, classes, draws), independent between sites."""
@@ -104,6 +113,29 @@ class LogitDraws:
         slope = (bounds * (1 - bounds)).max(axis=2)
         is_narrow = (spread * slope < self.settings.max_spread) & (sd < self.settings.max_sd)
         return is_narrow.all(axis=1)
+
+
+@dataclass(frozen=True, eq=False)
+class MonotoneDraws(LogitDraws):
+    """Draws for a model with monotone columns, each of which is a monotone model itself.
+
+    Centring would shift each row in its own way, so it is left out. Each draw's odds are bent by
+    the `long_odds` instead, and intervals always come from the draws.
+    """
+
+    long_odds: LongOdds | None
+
+    def logits(self, moments: LogitMoments) -> np.ndarray:
+        logits = self.errors(moments).swapaxes(1, 2) + moments.weighted[:, None]
+        if self.long_odds is not None:
+            factor = self.long_odds.factor(logits.reshape(-1, logits.shape[2]))
+            logits *= factor.reshape(*logits.shape[:2], 1)
+        logits += moments.offset[:, None]
+        logits[~moments.usable] = self.without_evidence
+        return logits
+
+    def _is_nearly_normal(self, bounds: np.ndarray, sd: np.ndarray) -> np.ndarray:
+        return np.zeros(len(bounds), bool)
 
 
 def _centring(drawn: np.ndarray, wanted: np.ndarray, steps: int) -> np.ndarray:

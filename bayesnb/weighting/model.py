@@ -17,7 +17,7 @@ from bayesnb.model.fitted import PRIOR_TERM, DocumentTerm, Model
 from bayesnb.model.streams import Stream, stream_rng, stream_seed
 from bayesnb.records import Record
 from bayesnb.weighting.conformal import ConformalScores
-from bayesnb.weighting.intervals import LogitDraws, LogitMoments
+from bayesnb.weighting.intervals import LogitDraws, LogitMoments, MonotoneDraws
 from bayesnb.weighting.long_odds import LongOdds
 from bayesnb.weighting.predictor import LinearPredictor
 from bayesnb.weighting.projection import Projection
@@ -26,6 +26,7 @@ from bayesnb.weighting.sites import SiteOffsets, site_block
 from bayesnb.weighting.state import group_slices
 from bayesnb.weighting.terms.base import TermGroup
 from bayesnb.weighting.terms.derived_features import DerivedFeatures, Discretizer
+from bayesnb.weighting.terms.monotone import MonotoneTerms
 from bayesnb.weighting.truncated_normal import truncated_normal
 
 
@@ -141,6 +142,12 @@ class WeightedModel(Model):
         return sparse.csr_array((np.ones(len(parts)), (parts, self.term_of_part[parts])), shape)
 
     @cached_property
+    def is_monotone(self) -> np.ndarray:
+        """Whether each term belongs to a monotone column."""
+        of_group = np.array([isinstance(group, MonotoneTerms) for group in self.term_groups], bool)
+        return of_group.repeat(np.array([len(group.terms) for group in self.term_groups], int))
+
+    @cached_property
     def explanation_width(self) -> int:
         """How many numbers explain one row."""
         return len(self.terms) * len(self.classes)
@@ -243,7 +250,13 @@ class WeightedModel(Model):
             without_evidence = np.log(self.class_prob_draws(draws))
         deviations = coefficients - coefficients.mean(axis=0)
         site_seed = stream_seed(self, Stream.NEW_SITES)
-        return LogitDraws(deviations, noise, without_evidence, site_seed, self.draw_settings)
+        rest = (noise, without_evidence, site_seed, self.draw_settings)
+        if not self.is_monotone.any():
+            return LogitDraws(deviations, *rest)
+        # Moved to centre on the mode, a monotone curve's weight could turn negative.
+        monotone = np.flatnonzero(self.is_monotone)
+        deviations[:, monotone] = coefficients[:, monotone] - self.coefficients.centre[monotone]
+        return MonotoneDraws(deviations, *rest, self.long_odds)
 
     def _from_moments(self, view: Callable[[LogitMoments], np.ndarray], table: Table) -> np.ndarray:
         draws = min(self.parameter_draws, self.chains.draws)

@@ -129,8 +129,14 @@ class LinearPredictor:
             site_variance = model.sites.own_variance(self.site)
             site_keys = self.site.keys
 
-        logits = self._logits_from(design @ centre)
-        return LogitMoments(logits, design, variance, self.usable, site_variance, site_keys)
+        weighted = design @ centre
+        offset = np.tile(model.class_prior.log, (len(self), 1))
+        if model.sites is not None:
+            offset += self.site.mean
+        logits = self._logits_from(weighted)
+        return LogitMoments(
+            logits, design, variance, self.usable, site_variance, site_keys, weighted, offset
+        )
 
     @cached_property
     def _incomplete(self) -> np.ndarray:
@@ -156,6 +162,8 @@ class LinearPredictor:
         completeness = np.repeat(by_group, [len(group.terms) for group in groups], axis=1)
         parts_present = incomplete._part_evidence.any(axis=2) @ self.model.membership
         completeness[parts_present == 0] = 0
+        # What a projection hands on may be negative, which a monotone curve must never get.
+        completeness[:, self.model.is_monotone] = -1
         for alike, matrix in cast(Projection, self.model.projection).matrices(completeness):
             yield self._incomplete[alike], matrix
 

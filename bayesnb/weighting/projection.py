@@ -57,7 +57,8 @@ class Projection(Record):
     def matrices(self, completeness: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Yield the rows that are alike, with the matrix that their coefficients go through.
 
-        `completeness`, of shape (rows, terms), is the share of its cells that each term has.
+        `completeness`, of shape (rows, terms), is the share of its cells that each term has. A
+        term for which it is negative keeps its weight, and is handed none.
         """
         patterns, pattern_of_row = np.unique(completeness, axis=0, return_inverse=True)
         order = np.argsort(pattern_of_row, kind="stable")

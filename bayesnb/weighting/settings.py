@@ -161,6 +161,16 @@ class Settings:
     search_tolerance: float = 0.5
     """In nats. The weights need not be closer to their mode while the terms still change."""
 
+    # Monotone columns.
+    monotone_knots: int = 129
+    """The quantiles at which the curves are stored, which is finer than their narrowest step."""
+    monotone_steps: tuple[int, ...] = (5, 20)
+    """How many steps span the column: wide ones for a bend, and narrow ones for a threshold."""
+    monotone_scale: float = 3.0
+    """The log odds of one standard deviation, or one step, at a weight of 1."""
+    monotone_contradiction: float = 3.7
+    """A z that the worst of some dozens of curves passes by chance once in several hundred fits."""
+
     # Rows that lack some terms.
     min_presence: float = 0.95
     """The weights have already allowed for a column that fewer training rows had."""

@@ -8,6 +8,7 @@ import numpy as np
 
 from bayesnb.weighting.regression import Regression
 from bayesnb.weighting.terms.base import TermGroup
+from bayesnb.weighting.terms.columns import ColumnTerms
 
 
 def group_slices(term_groups: Sequence[TermGroup]) -> list[slice]:
@@ -26,7 +27,7 @@ class FitState:
     """The `regression` is on the terms of the `term_groups`, in their order.
 
     The `coefficients` are a weight for each of those terms, and then the biases. The first
-    `own_groups` groups are the user's own families, and always stay.
+    `own_groups` groups read the user's own blocks, one each, and always stay.
     """
 
     term_groups: tuple[TermGroup, ...]
@@ -113,7 +114,7 @@ class FitState:
         by_kind: dict[str, np.ndarray] = {}
         for position, terms in enumerate(group_slices(self.term_groups)):
             kind = self.term_groups[position].kind
-            if position < self.own_groups:
+            if position < self.own_groups and kind == ColumnTerms.kind:
                 kind = "families"
             weighted = np.tensordot(self.weights[terms], regression.evidence[terms], 1)
             by_kind[kind] = by_kind.get(kind, 0) + weighted

@@ -13,9 +13,10 @@ from bayesnb.progress import progress
 from bayesnb.weighting.conformal import held_weights
 from bayesnb.weighting.effective_size import Observations, as_observations
 from bayesnb.weighting.evidence import LabelledRows
-from bayesnb.weighting.fit import after_refitting
+from bayesnb.weighting.fit import TermChoices, after_refitting
 from bayesnb.weighting.long_odds import as_predicted
 from bayesnb.weighting.model import WeightedModel
+from bayesnb.weighting.monotone import constraints_in
 from bayesnb.weighting.regression import Regression
 from bayesnb.weighting.settings import SETTINGS
 from bayesnb.weighting.site_fit import grouped_by_site
@@ -70,12 +71,13 @@ def left_out_logits(model: WeightedModel, table: Table, y: Labels, dependence: b
     sample = observations.sample
     base = Model(**{field.name: getattr(model, field.name) for field in fields(Model)})
     left_out = np.zeros((len(sample.table), len(model.classes)))
+    choices = TermChoices(dependence, constraints_in(model.term_groups))
     rng = stream_rng(model, Stream.LOO_FOLDS)
     for fold, held in enumerate(held_weights(sample.y, SETTINGS.loo_folds, rng)):
         progress(f"leaving out fold {fold + 1} of {SETTINGS.loo_folds}")
         if held.any():
             share = (held / sample.y.weights)[held > 0, None]
-            left_out[held > 0] += share * after_refitting(base, sample, dependence, held)
+            left_out[held > 0] += share * after_refitting(base, sample, choices, held)
     logits[kept] = left_out[observations.position] + model.class_prior.log
     return logits
 

@@ -23,6 +23,7 @@ from bayesnb.weighting.conformal import ConformalScores
 from bayesnb.weighting.evidence import LabelledRows
 from bayesnb.weighting.long_odds import as_predicted
 from bayesnb.weighting.model import Coefficients, WeightedModel
+from bayesnb.weighting.monotone import notify_if_contradicted
 from bayesnb.weighting.projection import Projection
 from bayesnb.weighting.regression import CoefficientPrior, Regression
 from bayesnb.weighting.settings import SETTINGS
@@ -60,6 +61,9 @@ def updated(
     root, slope = state.regression.laplace(state.coefficients)
     _notify_if_outgrown(new, rows_before, rows)
     _notify_if_sorted_by_class(before, batch)
+    notify_if_contradicted(
+        state, DerivedFeatures(new.discretizer, sample.table), sample.y, new.classes
+    )
     return replace(
         new,
         coefficients=Coefficients(state.coefficients, root, slope=slope),

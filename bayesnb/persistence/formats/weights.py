@@ -8,12 +8,14 @@ from bayesnb.weighting.model import Coefficients, WeightedModel
 from bayesnb.weighting.projection import Projection
 from bayesnb.weighting.settings import DrawSettings
 from bayesnb.weighting.sites import SiteInteraction, SiteOffsets
+from bayesnb.weighting.terms.monotone import MonotoneTerms
 
 _MODEL = "specification classes count class_prior blocks chains training"
 
 RECORDS: dict[str, tuple[type, str]] = {
     "Coefficients": (Coefficients, "centre root draws slope"),
     "LongOdds": (LongOdds, "knee log_prior"),
+    "MonotoneTerms": (MonotoneTerms, "name column favoured styles knots curves overlap"),
     "HeldOut": (ConformalScores, "logits codes counts slack"),
     "SiteOffsets": (SiteOffsets, "mean variance nodes pooled interactions common_variance"),
     "SiteInteraction": (SiteInteraction, "feature mean variance sd_grid sd_probabilities"),

@@ -1,0 +1,174 @@
+"""Terms of one column that can only rise with it, so that any positive weights keep it monotone."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import compress, pairwise
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from scipy.special import ndtri
+
+from bayesnb.inputs.labels import Labels
+from bayesnb.model.attribution import Attribution
+from bayesnb.model.blocks import Block
+from bayesnb.weighting.settings import SETTINGS
+from bayesnb.weighting.terms.base import OverRows, TermGroup
+from bayesnb.weighting.terms.derived_features import DerivedFeatures
+from bayesnb.weighting.terms.prior import JOINT_TERM_PRIOR, WeightPrior
+
+_TRENDS = 2  # the first curves, which stay at any weight so that an update can use them
+
+
+@dataclass(frozen=True, eq=False)
+class MonotoneTerms(TermGroup):
+    """Rising `curves` of the `column` at a position, as evidence for the `favoured` of two classes.
+
+    Each curve is given at the `knots`, is straight between them, and is flat beyond them. None has
+    seen a label, so no row need be left out.
+
+    The column stays out of the multivariate terms, which would have discounted what it shares with
+    other numbers. If there are `overlap` slopes, on the normal scores of those, a last term does
+    that: it is the negative of what they predict of this column, and does not read its value.
+    """
+
+    name: str
+    column: int
+    favoured: int
+    styles: tuple[str, ...]
+    knots: np.ndarray
+    curves: np.ndarray
+    overlap: np.ndarray | None
+
+    kind: ClassVar = "monotone curves"
+
+    @classmethod
+    def of(
+        cls, column: int, favoured: int, derived: DerivedFeatures, y: Labels, dependence: bool
+    ) -> Self:
+        """Make two trends, and steps of two widths, from the column's distribution in some rows."""
+        values = derived.table.columns(np.array([column])).floats()[:, 0]
+        present = ~np.isnan(values)
+        knots, ranks = _knots(values[present], y.weights[present])
+        mass = np.diff(np.concatenate([[0], (ranks[1:] + ranks[:-1]) / 2, [1]]))
+
+        styles = ["linear", "linear in its rank's normal score"]
+        curves = [_standardised(knots, mass), _standardised(ndtri(ranks), mass)]
+        growth = SETTINGS.growth(y.weights.sum())
+        for steps in SETTINGS.monotone_steps:
+            edges = np.linspace(0, 1, round(steps * growth) + 1)
+            for low, high in pairwise(edges):
+                step = np.clip((ranks - low) / (high - low), 0, 1)
+                if np.ptp(step) > 0 and len(knots) > 2:
+                    styles.append(f"step from {100 * low:.3g}% to {100 * high:.3g}%")
+                    curves.append(step - mass @ step)
+
+        overlap = None
+        if dependence and derived.discretizer.numeric:
+            scores = np.interp(values[present], knots, curves[1])
+            overlap = _slopes(np.nan_to_num(derived.ranks[present]), scores, y.weights[present])
+        name = str(derived.table.names[column])
+        scaled = SETTINGS.monotone_scale * np.array(curves)
+        return cls(name, column, favoured, tuple(styles), knots, scaled, overlap)
+
+    @property
+    def terms(self) -> list[str]:
+        names = [f"{self.name} (monotone, {style})" for style in self.styles]
+        return (
+            names
+            if self.overlap is None
+            else [*names, f"overlap of other numbers with {self.name}"]
+        )
+
+    @property
+    def priors(self) -> list[WeightPrior]:
+        priors = [JOINT_TERM_PRIOR] * len(self.terms)
+        priors[_TRENDS : len(self.styles)] = [WeightPrior()] * (len(self.styles) - _TRENDS)
+        return priors
+
+    def evidence(self, derived: DerivedFeatures, y: Labels | None = None) -> np.ndarray:
+        values = self._values(derived)
+        evidence = np.zeros((len(values), len(self.terms), 2))
+        for term, curve in enumerate(self.curves):
+            evidence[:, term, self.favoured] = np.interp(values, self.knots, curve)
+        if self.overlap is not None:
+            evidence[:, -1, self.favoured] = self._overlap_by_column(derived).sum(axis=1)
+        evidence[np.isnan(values)] = 0
+        return evidence
+
+    def add_weighted(self, derived: DerivedFeatures, weight: np.ndarray, out: np.ndarray) -> None:
+        values = self._values(derived)
+        total = np.interp(values, self.knots, weight[: len(self.curves)] @ self.curves)
+        if self.overlap is not None:
+            total += weight[-1] * self._overlap_by_column(derived).sum(axis=1)
+        out[:, self.favoured] += np.where(np.isnan(values), 0, total)
+
+    def attribute(self, derived: DerivedFeatures, weight: np.ndarray, out: Attribution) -> None:
+        of_curves = slice(len(self.curves))
+        evidence = self.evidence(derived).transpose(1, 2, 0)[of_curves]
+        out.add([self.column], (evidence * weight[of_curves, None]).sum(axis=0, keepdims=True))
+        if self.overlap is not None:
+            shares = np.zeros((len(self.overlap), 2, len(derived.table)))
+            shares[:, self.favoured] = weight[-1] * self._overlap_by_column(derived).T
+            shares[..., np.isnan(self._values(derived))] = 0
+            out.add(derived.discretizer.sources[: len(shares)], shares)
+
+    def variance(
+        self, derived: DerivedFeatures, weight: np.ndarray, draws: int, seed: list[int]
+    ) -> np.ndarray:
+        return np.zeros((len(derived.table), 2))  # the weights are the only parameters
+
+    def statistics(self, derived: DerivedFeatures, y: Labels) -> None:
+        return None
+
+    def refitted(self, stats: Any) -> Self:
+        return self
+
+    def updated(self, over_rows: OverRows, blocks: Sequence[tuple[Block, Block]]) -> Self:
+        return self
+
+    def with_classes(self, positions: np.ndarray, classes: int) -> Self:
+        raise ValueError(
+            f"these rows bring a new class, but column {self.name!r} is monotone, which needs "
+            "exactly two; correct the label, or fit again without monotone="
+        )
+
+    def pruned(self, active: np.ndarray) -> Self:
+        kept = active[: len(self.styles)].copy()
+        kept[:_TRENDS] = True
+        return replace(self, styles=tuple(compress(self.styles, kept)), curves=self.curves[kept])
+
+    def _values(self, derived: DerivedFeatures) -> np.ndarray:
+        return derived.table.columns(np.array([self.column])).floats()[:, 0]
+
+    def _overlap_by_column(self, derived: DerivedFeatures) -> np.ndarray:
+        return -np.nan_to_num(derived.ranks) * self.overlap
+
+
+def _knots(values: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return some of the distinct values, evenly spaced in rank, and the share of rows below each."""
+    distinct, which = np.unique(values, return_inverse=True)
+    if not len(distinct):
+        return np.zeros(1), np.full(1, 0.5)
+    mass = np.bincount(which, weights)
+    ranks = (np.cumsum(mass) - mass / 2) / mass.sum()
+    wanted = np.linspace(0, 1, SETTINGS.monotone_knots) + 1e-9
+    above = np.searchsorted(ranks, wanted).clip(max=len(ranks) - 1)
+    kept = np.union1d(above, np.maximum(above - 1, 0))
+    return distinct[kept], ranks[kept]
+
+
+def _standardised(curve: np.ndarray, mass: np.ndarray) -> np.ndarray:
+    """Return a curve in standard deviations from its mean, with its far values damped."""
+    if len(curve) < 2:
+        return np.zeros(1)
+    centred = (curve - curve[0]) / np.ptp(curve)
+    centred -= mass @ centred
+    z = centred / np.sqrt(mass @ centred**2)
+    return SETTINGS.knee * np.arcsinh(z / SETTINGS.knee)
+
+
+def _slopes(others: np.ndarray, scores: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Return the ridge regression of `scores` on the `others`, on the scale of the curves."""
+    weighted = others.T * weights
+    ridge = others.shape[1] * np.eye(others.shape[1])
+    return SETTINGS.monotone_scale * np.linalg.solve(weighted @ others + ridge, weighted @ scores)
