@@ -15,6 +15,7 @@ from bayesnb.classifiers.batches import BatchMixin, streams
 from bayesnb.classifiers.weight_posterior import WeightPosteriorMixin
 from bayesnb.explanations.columns import slot_importance
 from bayesnb.inference import nuts
+from bayesnb.inference.coords import require_free_names
 from bayesnb.inputs.table import Table
 from bayesnb.model.class_prior import ClassPrior
 from bayesnb.model.fitted import Model, aligned_groups, softmax
@@ -28,7 +29,7 @@ from bayesnb.weighting.conformal import ConformalScores
 from bayesnb.weighting.fit import TermChoices, fit_weights
 from bayesnb.weighting.groups import notify_of_undeclared_groups
 from bayesnb.weighting.monotone import constraints_of, with_monotone_blocks
-from bayesnb.weighting.pymc_model import sampled
+from bayesnb.weighting.pymc_model import RESERVED_NAMES, sampled
 from bayesnb.weighting.term_selection import fitted_blocks
 from bayesnb.weighting.update import require_several_classes, updated
 
@@ -194,6 +195,7 @@ class CalibratedNaiveBayes(WeightPosteriorMixin, BatchMixin):
             aligned_groups(specification, effective), effective.by_block, specification
         )
         base = Model(specification, classes, effective.count, prior, blocks, chains)
+        require_free_names(base, RESERVED_NAMES)
         base = nuts.sample_blocks(base, rows, False, self.sample_kwargs)
         model, regression = fit_weights(base, observations, rows, choices, self._sets)
         if self.inference == "nuts" and regression.priors:

@@ -12,7 +12,7 @@ from bayesnb.classifiers.bayesian_base import BaseBayesianNB
 from bayesnb.inference import compat
 from bayesnb.inference.loo import loo_result
 from bayesnb.inference.mixture_check import Reference
-from bayesnb.inference.nuts import _warn_convergence as warn_of_convergence
+from bayesnb.inference.own_draws import check_convergence, trace_of
 from bayesnb.inputs.labels import Labels
 from bayesnb.inputs.table import Table
 from bayesnb.limits import require_room
@@ -27,7 +27,7 @@ from bayesnb.weighting.arviz_groups import (
 )
 from bayesnb.weighting.conformal import ConformalScores
 from bayesnb.weighting.model import WeightedModel
-from bayesnb.weighting.pymc_model import pymc_model, with_trace
+from bayesnb.weighting.pymc_model import coefficient_coordinates, pymc_model, with_trace
 from bayesnb.weighting.regression import Regression
 from bayesnb.weighting.training_rows import left_out_logits, regression_of_rows
 
@@ -202,12 +202,7 @@ class WeightPosteriorMixin(BaseBayesianNB):
         -------
         classifier
         """
-        trace = {"posterior": compat.posterior_of(idata)}
-        tree = compat.to_tree(idata)
-        if isinstance(tree, xr.DataTree) and "sample_stats" in tree:
-            trace["sample_stats"] = tree["sample_stats"].to_dataset()
+        trace = trace_of(idata, coefficient_coordinates(self._model))
         model = with_trace(self._model, trace)
-        if "sample_stats" in trace:
-            sampled = trace["posterior"].drop_vars("logit", errors="ignore")
-            warn_of_convergence(sampled, trace["sample_stats"])
+        check_convergence(trace)
         return copy(self)._set_fitted(model)

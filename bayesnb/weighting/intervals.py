@@ -25,7 +25,7 @@ class LogitMoments(NamedTuple):
     The coefficients multiply the `design`, of shape (rows, classes, coefficients). All other errors
     give each logit an independent `variance`. A row is `usable` if it has any evidence.
     Of the variance, the part `site_variance` is shared only by rows of equal `site_keys`.
-    The logits follow from the `weighted` evidence, and the `offset` of the class prior and the site.
+    The logits follow from the `weighted` evidence, and the `offset` of class prior and site.
     """
 
     logits: np.ndarray

@@ -11,7 +11,8 @@ import xarray as xr
 from bayesnb.families import Scope
 from bayesnb.inference import compat
 from bayesnb.inference.coords import NamedBlock, coordinates, named_blocks
-from bayesnb.inference.nuts import draws_of, run_nuts, with_block_draws
+from bayesnb.inference.nuts import run_nuts
+from bayesnb.inference.own_draws import draws_of, with_block_draws
 from bayesnb.inputs.table import Table
 from bayesnb.model.blocks import Block, SampledBlock
 from bayesnb.weighting.model import Coefficients, WeightedModel
@@ -19,6 +20,9 @@ from bayesnb.weighting.regression import CoefficientPrior, Regression
 from bayesnb.weighting.settings import SETTINGS
 from bayesnb.weighting.sites import SiteOffsets
 from bayesnb.weighting.truncated_normal import truncated_normal
+
+RESERVED_NAMES = ("weight", "bias", "term", "site_column", "site_column_sd", "site_total_sd")
+"""The variables and dimensions that `idata_` has beside the families' own."""
 
 
 def pymc_model(model: WeightedModel, regression: Regression, table: Table, traced: bool) -> Any:

@@ -168,6 +168,8 @@ class Settings:
     """How many steps span the column: wide ones for a bend, and narrow ones for a threshold."""
     monotone_scale: float = 3.0
     """The log odds of one standard deviation, or one step, at a weight of 1."""
+    monotone_step_rate: float = 6.0
+    """The steps are many, and chance gives some of them a slope."""
     monotone_contradiction: float = 3.7
     """A z that the worst of some dozens of curves passes by chance once in several hundred fits."""
 

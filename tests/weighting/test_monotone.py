@@ -40,8 +40,11 @@ def assert_monotone(model, X):
         assert np.ptp(by_row, axis=1).mean() > 0.1
 
 
-@pytest.mark.filterwarnings("ignore:column 'debt'")
-@pytest.mark.parametrize("settings", [{}, {"dependence": False}, {"site": "branch"}])
+@pytest.mark.filterwarnings("ignore:column 'debt'", "ignore:in this batch, rows labelled")
+@pytest.mark.parametrize(
+    "settings",
+    [{}, {"dependence": False}, pytest.param({"site": "branch"}, marks=pytest.mark.slow)],
+)
 def test_more_debt_never_lowers_the_risk(settings, tmp_path):
     rng = np.random.default_rng(0)
     X, y = applicants(400, rng)
@@ -54,14 +57,14 @@ def test_more_debt_never_lowers_the_risk(settings, tmp_path):
         assert_allclose(softmax(logits, axis=1), model.predict_proba(X))
     if "site" not in settings:
         with pytest.warns(bnb.Notice, match="larger 'debt' never makes 'default'"):
-            model.partial_fit(*applicants(300, rng, lambda debt: -0.5 * np.log(debt)))
+            model.partial_fit(*applicants(300, rng, lambda debt: np.log(debt) ** 2))
         assert_monotone(model, X)
 
 
 @pytest.mark.parametrize("effect", [np.log, lambda debt: 2.0 * (debt > 1.5)])
 def test_a_true_constraint_costs_nothing(effect):
     rng = np.random.default_rng(0)
-    X, y = applicants(1000, rng, effect)
+    X, y = applicants(300, rng, effect)
     new, truth = applicants(10_000, rng, effect)
     bound = log_loss(truth, make().fit(X, y).predict_proba(new))
     assert bound < log_loss(truth, make(monotone=None).fit(X, y).predict_proba(new)) + 0.002

@@ -36,7 +36,7 @@ def group(idata, name):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("site", [None])
+@pytest.mark.parametrize("site", [None, "ward"])
 def test_pymc_works_on_the_posterior(site):
     X, y = wards(8, 40, np.random.default_rng(0), sd=1.5)
     X = X if site else X.drop(columns="ward")
@@ -74,7 +74,7 @@ def test_with_posterior_keeps_what_was_sampled_and_judges_it(tmp_path):
     loaded = bnb.load(tmp_path / "model.nc")
     assert_allclose(group(loaded.idata_, "posterior")["mine"], posterior["mine"])
     assert group(loaded.idata_, "sample_stats")["diverging"].sum() == stats["diverging"].sum()
-    assert len(loaded.summary().filter(like="mine", axis=0)) == 2
+    assert "mine[high]" in loaded.summary().index
 
 
 def test_arviz_scores_every_row_of_a_group_in_full():

@@ -82,7 +82,8 @@ class MonotoneTerms(TermGroup):
     @property
     def priors(self) -> list[WeightPrior]:
         priors = [JOINT_TERM_PRIOR] * len(self.terms)
-        priors[_TRENDS : len(self.styles)] = [WeightPrior()] * (len(self.styles) - _TRENDS)
+        for step in range(_TRENDS, len(self.styles)):
+            priors[step] = WeightPrior(rate=SETTINGS.monotone_step_rate)
         return priors
 
     def evidence(self, derived: DerivedFeatures, y: Labels | None = None) -> np.ndarray:
@@ -145,7 +146,7 @@ class MonotoneTerms(TermGroup):
 
 
 def _knots(values: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return some of the distinct values, evenly spaced in rank, and the share of rows below each."""
+    """Return distinct values that are about evenly spaced in rank, and their ranks."""
     distinct, which = np.unique(values, return_inverse=True)
     if not len(distinct):
         return np.zeros(1), np.full(1, 0.5)
