@@ -4,8 +4,10 @@ Run `python benchmarks/speed.py [WORD ...]` on a quiet machine. Words choose row
 The rows on real data need the folder in `BAYESNB_DATA`.
 """
 
+import os
 import subprocess
 import sys
+import tempfile
 import time
 import tracemalloc
 from functools import partial
@@ -15,6 +17,7 @@ import pandas as pd
 import peers
 import suites
 from scipy import sparse
+from scipy.stats import gmean
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.feature_extraction.text import CountVectorizer
@@ -115,10 +118,53 @@ def fits(patterns, peer):
         yield "in all", {"fit": totals[0] / totals[1], "fit ms": 1e3 * totals[1]}
 
 
+def with_categories(path):
+    """Read a table as boosting takes it, with its columns of levels marked."""
+    X, y, _ = suites.read(path)
+    return X.astype(dict.fromkeys(peers.OTHERS(X), "category")), y
+
+
+def against_boosting(X, y):
+    both = HistGradientBoostingClassifier(random_state=0), bnb.CalibratedNaiveBayes(random_state=0)
+    return ratio("fit", *(partial(model.fit, X, y) for model in both))
+
+
+def small_tables():
+    names = "iris", "diabetes", "wdbc", "credit-g", "spambase"
+    ratios = []
+    for path in suites.paths(*(f"tabular/{name}.csv" for name in names)):
+        figures = against_boosting(*with_categories(path))
+        ratios.append(figures["fit"])
+        yield path.stem, figures
+    if ratios:
+        yield "geometric mean", {"fit": gmean(ratios)}
+
+
+def many_rows():
+    yield "calibrated", against_boosting(*gaussian(200_000))
+
+
+def new_process():
+    """Time a whole process that imports, fits iris and predicts it, with no compiled code cached."""
+    script = """
+from sklearn.datasets import load_iris
+from {} as Model
+X, y = load_iris(return_X_y=True)
+Model().fit(X, y).predict_proba(X)
+"""
+
+    def run(source):
+        with tempfile.TemporaryDirectory() as empty:
+            command = [sys.executable, "-c", script.format(source)]
+            subprocess.run(command, env=os.environ | {"NUMBA_CACHE_DIR": empty}, check=True)
+
+    peer = partial(run, "sklearn.ensemble import HistGradientBoostingClassifier")
+    yield "iris", ratio("fit", peer, partial(run, "bayesnb import CalibratedNaiveBayes"))
+
+
 def adult():
     for path in suites.paths("tabular/adult.csv"):
-        X, y, _ = suites.read(path)
-        X = X.astype(dict.fromkeys(peers.OTHERS(X), "category"))
+        X, y = with_categories(path)
         peer = HistGradientBoostingClassifier(random_state=0).fit(X, y).predict_proba
         ours = bnb.CalibratedNaiveBayes(random_state=0).fit(X, y)
         for name, rows, call in [
@@ -186,6 +232,18 @@ def scaling():
     }
 
 
+def columns():
+    """Seconds and peak memory of a calibrated fit on 200 rows, as the columns grow."""
+    figures = {}
+    for width in (10_000, 100_000):
+        X, y = gaussian(200, width, 2)
+        model = bnb.CalibratedNaiveBayes(random_state=0)
+        figures[f"{width:,}, fit s"] = seconds(partial(model.fit, X, y))
+        figures[f"{width:,}, predict s"] = seconds(partial(model.predict_proba, X))
+        figures[f"{width:,}, fit MB"] = peak_bytes(partial(model.fit, X, y)) / 1e6
+    return figures
+
+
 def intervals():
     X, y = gaussian(100_000, 20, 10)
     model, start = bnb.BayesianNaiveBayes().fit(X, y), time.perf_counter()
@@ -212,6 +270,9 @@ WORK = {
     "200,000 × 50": compare(
         partial(gaussian, 200_000), ISOTONIC, calibrated=bnb.CalibratedNaiveBayes()
     ),
+    "200,000 × 50, boosting": many_rows(),
+    "small tables": small_tables(),
+    "new process": new_process(),
     "adult": adult(),
     "one SMS": one_message(),
     "bbc_news": fits(["text/bbc_news.csv"], peers.for_text("text")["logistic"]),
@@ -228,6 +289,6 @@ if __name__ == "__main__":
     }
     if chosen:
         print(pd.DataFrame(chosen).T.to_string(float_format="{:.3g}".format, na_rep=""))
-    for extra in (first_call, scaling, intervals, explanations):
+    for extra in (first_call, scaling, columns, intervals, explanations):
         if any(word in extra.__name__ for word in words):
             print(extra.__name__, {name: round(value, 3) for name, value in extra().items()})

@@ -29,7 +29,7 @@ def grow(
 
     Each node is cut where the classes differ most by Pearson's chi-squared, among the edges of a
     randomly shifted grid of `bins` in each of `tried` random columns. Further columns are tried
-    until a cut scores above `min_score`.
+    until a cut scores above `min_score`. There are at most 60 `bins`.
     """
     width, size = positions.shape
     most_nodes = 2 * size + 1
@@ -47,6 +47,8 @@ def grow(
     row_weights = np.zeros(size)
     class_totals = np.zeros(classes)
     class_numbers = np.zeros(classes, np.int32)
+    precisions = np.zeros(classes)
+    below = np.zeros(classes)
     histogram = np.zeros((bins + 1) * classes)
 
     stops[0] = size
@@ -66,6 +68,10 @@ def grow(
             for i, row in enumerate(rows):
                 row_classes[i] = class_numbers[labels[row]]
                 row_weights[i] = weights[row]
+            # Chi-squared divides by a class's total. The mean total is added to that, so that a
+            # rare class cannot decide the cut.
+            for k in range(len(totals)):
+                precisions[k] = 1 / (totals[k] + total_weight / len(totals))
             varying = 0
             for turn in range(width):
                 # One step of Fisher and Yates's shuffle draws the next column.
@@ -77,14 +83,16 @@ def grow(
 
                 step = (high - low) // bins + 1
                 origin = low - int(rng.random() * step)
-                used_bins = (high - origin) // step + 1
-                histogram[: used_bins * len(totals)] = 0
+                occupied = 0
                 inverse_step = 1 / step
                 for i in range(len(rows)):
                     place = int((values[i] - origin + 0.5) * inverse_step)
                     histogram[np.uint32(place * len(totals) + row_classes[i])] += row_weights[i]
+                    occupied |= 1 << place
 
-                score, last_bin = _best_edge(histogram, used_bins, totals, total_weight, best_score)
+                score, last_bin = _best_edge(
+                    histogram, occupied, totals, precisions, total_weight, best_score, below
+                )
                 if last_bin >= 0:
                     best_score = score
                     best_column = columns[turn]
@@ -145,39 +153,53 @@ def _gather(column: np.ndarray, rows: np.ndarray, values: np.ndarray) -> tuple[i
 
 @loop
 def _best_edge(
-    histogram: np.ndarray, bins: int, totals: np.ndarray, total_weight: float, to_beat: float
+    histogram: np.ndarray,
+    occupied: int,
+    totals: np.ndarray,
+    precisions: np.ndarray,
+    total_weight: float,
+    to_beat: float,
+    below: np.ndarray,
 ) -> tuple[float, int]:
     """Find the best score and the last bin below its cut, which is -1 if none is above `to_beat`.
 
     With the share `s` of the weight below the cut, the score is the sum over the classes of
-    `2 (below - s total)^2 / (s (1 - s) (total + mean total))`. That is chi-squared, but for the
-    mean total, which keeps a rare class from deciding the cut. The `histogram` is overwritten.
+    `2 precision (below - s total)^2 / (s (1 - s))`. The bits of `occupied` mark the bins that hold
+    rows. The `histogram` is left empty, and `below` is working space.
     """
     classes = len(totals)
-    mean_total = total_weight / classes
     best_score = to_beat
     best_bin = -1
     weight_below = 0.0
-    for last_bin in range(bins - 1):
-        first = last_bin * classes
+    for k in range(classes):
+        below[k] = 0
+    while occupied:
+        last_bin = _lowest_bit(occupied)
+        occupied &= occupied - 1
         weight_before = weight_below
         for k in range(classes):
-            weight_below += histogram[np.uint32(first + k)]
-            if last_bin > 0:
-                histogram[np.uint32(first + k)] += histogram[np.uint32(first - classes + k)]
-        if weight_below == weight_before:
+            place = np.uint32(last_bin * classes + k)
+            below[k] += histogram[place]
+            weight_below += histogram[place]
+            histogram[place] = 0
+        if not occupied or weight_below == weight_before:
             continue
 
         share = weight_below / total_weight
         score = 0.0
         for k in range(classes):
-            excess = histogram[np.uint32(first + k)] - share * totals[k]
-            score += excess**2 / (totals[k] + mean_total)
+            score += (below[k] - share * totals[k]) ** 2 * precisions[k]
         score *= 2 / (share * (1 - share))
         if score > best_score * (1 + TIE):
             best_score = score
             best_bin = last_bin
     return best_score, best_bin
+
+
+@loop
+def _lowest_bit(bits: int) -> int:
+    """Give the place of the lowest bit that is set, by the exponent of its value as a float."""
+    return (np.float64(bits & -bits).view(np.int64) >> 52) - 1023
 
 
 @loop

@@ -23,32 +23,37 @@ def add_damped(evidence: np.ndarray, weight: np.ndarray, knee: float, out: np.nd
     """
     _, classes, terms = evidence.shape
     rows_per_tile = max(1, _TILE // (classes * terms))
-    shortfall = np.empty(rows_per_tile * classes * terms)
+    shortfall = np.empty((rows_per_tile, classes, terms))
+    flat = shortfall.reshape(-1)
     best = np.empty(terms)
+    inverse_knee = 1 / knee
     for start in range(0, len(evidence), rows_per_tile):
-        tile = evidence[start : start + rows_per_tile]
-        filled = 0
-        for i in range(len(tile)):
-            best[:] = -np.inf
+        rows = min(rows_per_tile, len(evidence) - start)
+        for i in range(rows):
+            row = np.uintp(start + i)
+            for t in range(terms):
+                best[t] = -np.inf
             for k in range(classes):
                 for t in range(terms):
-                    best[t] = max(best[t], tile[i, k, t])
+                    best[t] = evidence[row, k, t] if evidence[row, k, t] > best[t] else best[t]
             for k in range(classes):
                 for t in range(terms):
-                    shortfall[filled + t] = best[t] - tile[i, k, t]
-                filled += terms
+                    shortfall[i, k, t] = best[t] - evidence[row, k, t]
 
-        for n in range(filled):
-            bounded = shortfall[n] if shortfall[n] < MAX_SHORTFALL else MAX_SHORTFALL
-            shortfall[n] = log1p(bounded / knee)
+        for n in range(rows * classes * terms):
+            bounded = flat[n] if flat[n] < MAX_SHORTFALL else MAX_SHORTFALL
+            flat[n] = log1p(bounded * inverse_knee)
 
-        for i in range(len(tile)):
+        # Two sums run side by side, so that neither waits for the other.
+        for i in range(rows):
             for k in range(classes):
-                first = (i * classes + k) * terms
-                total = 0.0
-                for t in range(terms):
-                    total += weight[t] * shortfall[first + t]
-                out[start + i, k] -= knee * total
+                even = weight[terms - 1] * shortfall[i, k, terms - 1] if terms % 2 else 0.0
+                odd = 0.0
+                for pair in range(terms // 2):
+                    t = np.uintp(2 * pair)
+                    even += weight[t] * shortfall[i, k, t]
+                    odd += weight[t + np.uintp(1)] * shortfall[i, k, t + np.uintp(1)]
+                out[start + i, k] -= knee * (even + odd)
 
 
 @loop
@@ -208,8 +213,10 @@ def log_bayes_factors(
         for i in range(len(cell)):
             if (cell[i] | level[i]) >= 0:
                 crossed = np.uint32(cell[i] * size + level[i])
-                for k in range(2 * classes):
+                for k in range(classes):
+                    of_variance = np.uintp(classes + k)
                     sums[crossed, k] += moments[i, k]
+                    sums[crossed, of_variance] += moments[i, of_variance]
         for total in sums:
             for k in range(classes):
                 spread = total[classes + k] / precision

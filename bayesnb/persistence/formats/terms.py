@@ -22,7 +22,7 @@ RECORDS: dict[str, tuple[type, str]] = {
     "Covariances": (
         MultivariateTerms,
         "scale covariance_types centre spread precision stats mean_strength min_variance knee "
-        "marginalise columns",
+        "marginalise columns bounds",
     ),
     "Curve": (Curve, "name style column bandwidth directions"),
     "Documents": (
@@ -62,5 +62,6 @@ def from_version_2(tag: str, fields: dict[str, Any]) -> None:
             fields["rare_values"] = None
         case "Covariances":
             fields["columns"] = None
+            fields["bounds"] = None
         case "Documents":
             fields["word_count_power"] = 0.5

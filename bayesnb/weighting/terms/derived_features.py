@@ -25,6 +25,7 @@ class DerivedFeatures:
     discretizer: Discretizer
     table: Table
     _kept: dict[Any, Any] = field(default_factory=dict)
+    _row_axes: dict[Any, int] = field(default_factory=dict)
 
     def rows(self, which: slice | np.ndarray) -> Self:
         if isinstance(which, slice) and which == slice(0, len(self.table)):
@@ -32,6 +33,10 @@ class DerivedFeatures:
         part = type(self)(self.discretizer, self.table.rows(which))
         if Located in self._kept:
             part._kept[Located] = Located(self.codes[:, which].copy(), self.places[:, which].copy())
+        for key, axis in list(self._row_axes.items()):
+            index = [slice(None)] * axis + [which]
+            part._kept[key] = self._kept[key][tuple(index)].copy()
+            part._row_axes[key] = axis
         return part
 
     @property
@@ -49,6 +54,12 @@ class DerivedFeatures:
         if key not in self._kept:
             self._kept[key] = compute()
         return self._kept[key]
+
+    def once_by_row(self, key: Any, compute: Callable[[], np.ndarray], axis: int) -> np.ndarray:
+        """Keep an array whose `axis` runs over the rows, and hand its parts on to `rows`."""
+        array = self.once(key, compute)
+        self._row_axes[key] = axis
+        return array
 
     def statistics(self, spec: BlockSpec, y: Labels) -> Any:
         """Take the statistics of the `spec`'s family, and keep the tokens if it splits text."""
@@ -83,7 +94,7 @@ class DerivedFeatures:
                 return tokens.log_predictive(block.posterior)
             return block.masked(block.log_density(self.encoded(block)))
 
-        return self.once(block, compute)
+        return self.once_by_row(block, compute, axis=0)
 
     def usable(self, blocks: Sequence[Block]) -> np.ndarray:
         """Tell whether each row has a cell that gives any of the `blocks` evidence."""

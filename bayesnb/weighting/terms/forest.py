@@ -127,7 +127,7 @@ class ForestTerms(CountedTerms):
         return np.hstack([shares[leaf_nodes].astype(np.float32) for shares in self._node_shares()])
 
     def _leaves(self, derived: DerivedFeatures) -> np.ndarray:
-        return derived.once(self.trees, lambda: self.trees.leaves(derived))
+        return derived.once_by_row(self.trees, lambda: self.trees.leaves(derived), axis=1)
 
     def _mean_over_trees(self, by_leaf: np.ndarray, derived: DerivedFeatures) -> np.ndarray:
         sums = derived.forest_kernels.sum_over_leaves(self._leaves(derived), None, by_leaf)

@@ -55,7 +55,8 @@ class _Gaps(NamedTuple):
 @dataclass(frozen=True, eq=False)
 class MultivariateTerms(CountedTerms):
     """These terms read the numbers on one `scale`, their values or their ranks, standardised.
-    They read only some `columns` of the discretizer, if those are given.
+    They read only some `columns` of the discretizer, if those are given. A standardised number is
+    held within its `bounds`, since no rows have shown what a value far beyond theirs means.
 
     In the statistics, a missing cell is filled in from the row's other cells, under one `precision`
     for all classes. In the evidence it is marginalised out. A model of the first release does not
@@ -73,6 +74,7 @@ class MultivariateTerms(CountedTerms):
     knee: float
     marginalise: bool = True
     columns: np.ndarray | None = None
+    bounds: np.ndarray | None = None
 
     kind: ClassVar = "multivariate normals"
 
@@ -88,6 +90,7 @@ class MultivariateTerms(CountedTerms):
         correlation = z.T * y.weights @ z / y.weights.sum()
         precision = np.linalg.inv(correlation + TERM_SETTINGS.ridge * np.eye(len(centre)))
 
+        margin = TERM_SETTINGS.multivariate_margin * np.ptp(z, axis=0)
         has_room = len(y.classes) * precision.size <= TERM_SETTINGS.max_covariance_numbers
         covariance_types = tuple(
             (name, shared, strength)
@@ -105,6 +108,7 @@ class MultivariateTerms(CountedTerms):
             min_variance=TERM_SETTINGS.min_variance,
             knee=TERM_SETTINGS.multivariate_knee,
             columns=columns,
+            bounds=np.array([z.min(axis=0) - margin, z.max(axis=0) + margin]),
         )
 
     @property
@@ -161,7 +165,9 @@ class MultivariateTerms(CountedTerms):
         return np.arange(len(self.centre)) if self.columns is None else self.columns
 
     def _standardised(self, derived: DerivedFeatures) -> np.ndarray:
-        return _standardised(_numbers(derived, self.scale, self.columns), self.centre, self.spread)
+        return _standardised(
+            _numbers(derived, self.scale, self.columns), self.centre, self.spread, self.bounds
+        )
 
     def _cells(self, derived: DerivedFeatures) -> tuple[Table, np.ndarray]:
         """Give the standardised numbers, and a factor on each row's evidence."""
@@ -238,11 +244,14 @@ def _numbers(derived: DerivedFeatures, scale: str, columns: np.ndarray | None) -
     return numbers if columns is None else numbers[:, columns]
 
 
-def _standardised(x: np.ndarray, centre: np.ndarray, spread: np.ndarray) -> np.ndarray:
+def _standardised(
+    x: np.ndarray, centre: np.ndarray, spread: np.ndarray, bounds: np.ndarray | None = None
+) -> np.ndarray:
     with np.errstate(over="ignore"):
         z = x - centre
         z /= spread
-    return z.clip(-_MAX_Z, _MAX_Z, out=z)
+    lowest, highest = (-_MAX_Z, _MAX_Z) if bounds is None else bounds
+    return z.clip(lowest, highest, out=z)
 
 
 def _gaps(z: np.ndarray, precision: np.ndarray) -> Iterator[_Gaps]:

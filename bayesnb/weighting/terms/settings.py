@@ -100,6 +100,8 @@ class TermSettings:
         ("shrunken class covariances", False, 3.0),
     )
     """Whether classes share it, and the prior's rows for each column. The weights choose."""
+    multivariate_margin: float = 0.1
+    """A new value counts up to this share of its column's range beyond that range."""
     mean_strength: float = 0.01
     """The rows behind the prior of a class mean, which is then nearly flat."""
     min_variance: float = 0.01

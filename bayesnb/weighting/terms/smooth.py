@@ -14,7 +14,7 @@ from bayesnb.families.shared.discrete import count_levels
 from bayesnb.inputs.labels import Labels
 from bayesnb.kernels.plain_terms import interpolated
 from bayesnb.model.attribution import Attribution
-from bayesnb.records import Record
+from bayesnb.records import Record, once_per_record
 from bayesnb.weighting.settings import SETTINGS
 from bayesnb.weighting.terms.base import CountedTerms, damped, damped_variance
 from bayesnb.weighting.terms.binning import class_shares, mid_ranks
@@ -22,6 +22,8 @@ from bayesnb.weighting.terms.contingency import CellCounts
 from bayesnb.weighting.terms.derived_features import DerivedFeatures
 from bayesnb.weighting.terms.prior import TABLE_PRIOR, WeightPrior
 from bayesnb.weighting.terms.settings import TERM_SETTINGS
+
+_MAX_LEFT_OUT_TABLE = 2**21  # numbers; in a larger one, each row is worked out by itself
 
 
 @dataclass(frozen=True, eq=False)
@@ -126,15 +128,27 @@ class SmoothTerms(CountedTerms):
     def evidence(self, derived: DerivedFeatures, y: Labels | None = None) -> np.ndarray:
         if y is None:
             return interpolated(derived.places, self._columns, self._starts, self._table)
-        alpha, shares = self._posterior
         bins, present = self._bins(derived)
+        classes = len(y.classes)
+        has_many_rows = derived.discretizer.rows > self.stats.sizes.max() * classes
+        is_small_table = self._table.size * classes <= _MAX_LEFT_OUT_TABLE
+        if has_many_rows and is_small_table and (y.left_out == 1).all():
+            evidence = _left_out_table(self).take(bins * classes + y.codes[:, None], axis=0)
+        else:
+            evidence = self._left_out(bins, y.codes, y.left_out)
+        evidence[~present[..., 0]] = 0
+        return evidence
+
+    def _left_out(self, bins: np.ndarray, labels: np.ndarray, left_out: np.ndarray) -> np.ndarray:
+        """Give the evidence of rows in these `bins`, of shape (rows, terms), once each has left."""
+        alpha, shares = self._posterior
         seen = alpha.take(bins, axis=0)
         # A row leaves its own class, whose count cannot fall below the prior's.
-        of_label = np.arange(len(bins)), slice(None), y.codes
-        of_prior = self.pseudo_count * shares[bins, y.codes[:, None]]
-        seen[of_label] = np.maximum(seen[of_label] - y.left_out[:, None], of_prior)
+        of_label = np.arange(len(bins)), slice(None), labels
+        of_prior = self.pseudo_count * shares[bins, labels[:, None]]
+        seen[of_label] = np.maximum(seen[of_label] - left_out[:, None], of_prior)
         seen /= shares.take(bins, axis=0)
-        return np.where(present, damped(np.log(seen), self.knee), 0)
+        return damped(np.log(seen), self.knee)
 
     def add_weighted(self, derived: DerivedFeatures, weight: np.ndarray, out: np.ndarray) -> None:
         derived.term_kernels.add_interpolated(
@@ -169,6 +183,15 @@ class SmoothTerms(CountedTerms):
     def pruned(self, active: np.ndarray) -> Self:
         stats = _joined(list(compress(self.stats.by_column, active)), len(self.stats.count))
         return replace(self, curves=tuple(compress(self.curves, active)), stats=stats)
+
+
+@once_per_record
+def _left_out_table(terms: SmoothTerms) -> np.ndarray:
+    """Give the evidence of one row that has left, for each bin and then each label."""
+    bins, classes = terms._table.shape
+    labels = np.tile(np.arange(classes), bins)
+    each_bin = np.repeat(np.arange(bins), classes)[:, None]
+    return terms._left_out(each_bin, labels, np.ones(len(labels)))[:, 0]
 
 
 def _joined(counts: list[np.ndarray], classes: int) -> CellCounts:
