@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from bayesnb.calibration.recalibrated import Recalibrated
     from bayesnb.classifiers.bayesian import BayesianNaiveBayes
     from bayesnb.classifiers.calibrated import CalibratedNaiveBayes
+    from bayesnb.classifiers.latent import LatentClassModel
     from bayesnb.classifiers.loading import load
     from bayesnb.classifiers.point import NaiveBayes
     from bayesnb.families import (
@@ -62,6 +63,7 @@ __all__ = [
     "Histogram",
     "Hurdle",
     "Ignore",
+    "LatentClassModel",
     "Likelihood",
     "LogNormal",
     "Multinomial",
@@ -93,6 +95,7 @@ _HOME_IF_NOT_FAMILIES = {
     "BayesianNaiveBayes": "classifiers.bayesian",
     "CalibratedNaiveBayes": "classifiers.calibrated",
     "DiagnosticTest": "screening",
+    "LatentClassModel": "classifiers.latent",
     "NaiveBayes": "classifiers.point",
     "Notice": "notices",
     "Recalibrated": "calibration.recalibrated",

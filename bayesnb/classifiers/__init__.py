@@ -1,1 +1,1 @@
-"""The three estimators, and saving and loading them."""
+"""The estimators, and saving and loading them."""

@@ -8,9 +8,9 @@ import numpy as np
 
 from bayesnb.classifiers.bayesian_base import BaseBayesianNB
 from bayesnb.classifiers.densities import DensityMixin
+from bayesnb.classifiers.generative import GenerativeMixin
 from bayesnb.classifiers.incremental import IncrementalMixin
-from bayesnb.inference import compat, nuts, own_draws, simulation
-from bayesnb.inference.coords import named_blocks
+from bayesnb.inference import compat, latent, nuts, own_draws
 from bayesnb.inference.loo import loo_logits, loo_result
 from bayesnb.inference.predictive_checks import check_groups
 from bayesnb.inputs.indexes import notify_of_other_order
@@ -21,13 +21,16 @@ from bayesnb.model.rows import Rows, compute_statistics, map_rows
 from bayesnb.model.specification import Features, Specification, SufficientStatistics
 from bayesnb.model.training import training_rows
 from bayesnb.model.training_summary import notify_of_omitted
+from bayesnb.model.unlabelled import Unlabelled
 from bayesnb.notices import notify
 
 if TYPE_CHECKING:
     import pymc as pm
 
+_MAX_SUMMED_OUT = 60_000  # distinct rows times classes times columns, for which NUTS is quick
 
-class BayesianNaiveBayes(DensityMixin, BaseBayesianNB, IncrementalMixin):
+
+class BayesianNaiveBayes(DensityMixin, GenerativeMixin, BaseBayesianNB, IncrementalMixin):
     """Naive Bayes with a posterior: exact where the priors are conjugate, by NUTS otherwise.
 
     `predict_proba` is the normalised posterior predictive. It carries the uncertainty that comes
@@ -100,6 +103,29 @@ class BayesianNaiveBayes(DensityMixin, BaseBayesianNB, IncrementalMixin):
         model = Model.exact(specification, totals, self.class_prior, self._chains())
         return nuts.sample_blocks(model, rows, self.inference == "nuts", self.sample_kwargs)
 
+    def _fit_unlabelled(self, specification: Specification, shared: Unlabelled) -> Model:
+        """Sum the unknown labels out if NUTS can, and otherwise say what EM leaves out."""
+        rows = shared.rows
+        model = Model.exact(specification, shared.totals, self.class_prior, self._chains())
+        size = len(rows.codes) * len(rows.classes) * sum(len(b.columns) for b in model.blocks)
+        can_sum_out = not any(block.holds_documents or block.holds_sites for block in model.blocks)
+        if (
+            can_sum_out
+            and self.inference != "exact"
+            and (self.inference == "nuts" or size <= _MAX_SUMMED_OUT)
+        ):
+            return latent.sample_latent(model, rows, [shared.solution], self.sample_kwargs)[0]
+        way_out = (
+            "pass inference='nuts' to sum those classes out"
+            if can_sum_out
+            else "read them as lower bounds"
+        )
+        notify(
+            "the unlabelled rows were shared among the classes by EM, and the intervals take those "
+            f"shares as known, so they are too narrow; {way_out}"
+        )
+        return super()._fit_unlabelled(specification, shared)
+
     def _check_total_weight(self, totals: SufficientStatistics, rows: Rows) -> None:
         if (total := totals.count.sum()) < len(rows.table) / 5:
             notify(
@@ -113,14 +139,6 @@ class BayesianNaiveBayes(DensityMixin, BaseBayesianNB, IncrementalMixin):
             "which has no exact posterior; call fit with inference='auto', or change the family",
         )
         return Model.exact(specification, totals, self.class_prior, self._chains())
-
-    @property
-    def priors_(self) -> dict[str, Any]:
-        """The priors as scaled to the data, by the names of the parameters that they are on."""
-        return {"class_prob": self._model.class_prior.alpha} | {
-            ", ".join(each.scope[name] for name in each.block.family.dims): each.prior
-            for each in named_blocks(self._model)
-        }
 
     def to_pymc(self, X: Any, y: Any) -> "pm.Model":
         """The generative model, with the labels `y` and the features `x` both observed.
@@ -247,29 +265,6 @@ class BayesianNaiveBayes(DensityMixin, BaseBayesianNB, IncrementalMixin):
         if target == "label":
             left_out, fitted = softmax(left_out, log=True), softmax(fitted, log=True)
         return loo_result(model, labels, left_out, fitted, pareto_k)
-
-    def simulate(
-        self, n: int, *, from_prior: bool = False, random_state: Any = None
-    ) -> tuple[Any, np.ndarray]:
-        """A data set from one draw of the posterior, or of the prior.
-
-        Parameters
-        ----------
-        n : int
-        from_prior : bool
-        random_state : int or Generator, optional
-
-        Returns
-        -------
-        X : table of shape (n, columns)
-        y : array of shape (n,)
-        """
-        model, rng = self._model, np.random.default_rng(random_state)
-        if from_prior:
-            class_prob, params = simulation.prior_draws(model, 1, rng)
-        else:
-            class_prob, params = simulation.one_posterior_draw(model, rng)
-        return simulation.simulate(model, n, class_prob, params, rng)
 
 
 def labelled_rows(

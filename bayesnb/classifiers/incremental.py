@@ -17,9 +17,10 @@ from bayesnb.model.fitted import Model
 from bayesnb.model.row_sample import sample_in_memory
 from bayesnb.model.rows import Rows, RowsInMemory, compute_statistics
 from bayesnb.model.specification import BlockSpec, Specification, SufficientStatistics
-from bayesnb.model.summarising import with_merged_summary
+from bayesnb.model.summarising import with_merged_summary, with_summary
 from bayesnb.model.training import training_rows
-from bayesnb.model.unlabelled import stacked, with_unlabelled
+from bayesnb.model.unlabelled import Unlabelled, stacked, with_unlabelled
+from bayesnb.notices import notify
 from bayesnb.progress import showing_progress
 from bayesnb.records import same
 
@@ -48,7 +49,8 @@ class IncrementalMixin(BatchMixin):
             How many rows each one stands for.
         unlabelled : table of shape (other rows, columns), optional
             Rows without labels. They count only as far as they improve the leave-one-out score of
-            the labelled ones, and `class_count_` shows how far that is.
+            the labelled ones, and `class_count_` shows how far that is. The Bayesian classifier
+            then sums their labels out with NUTS, or gives a notice that its intervals are narrow.
 
         Returns
         -------
@@ -63,12 +65,25 @@ class IncrementalMixin(BatchMixin):
     def _fit_with_unlabelled(self, rows: RowsInMemory, table: Table) -> Self:
         specification = self._specify(rows, table=table)
         sample = sample_in_memory(rows, specification)
-        if specification.groups and (found := with_unlabelled(specification, table, rows.labels())):
-            soft = replace(found[1], weightless_labels=rows.weightless_labels)
-            return self._fit_totals(specification, found[0], soft, sample)
-        return self._fit_totals(
-            specification, compute_statistics(rows, specification), rows, sample
+        shared = (
+            with_unlabelled(specification, table, rows.labels()) if specification.groups else None
         )
+        if shared is None:
+            return self._fit_totals(
+                specification, compute_statistics(rows, specification), rows, sample
+            )
+        if len(rows.weightless_labels) or len(shared.totals.classes) < 2:
+            # A class without rows must stay in the model, and EM could give it none.
+            repeated = replace(shared.repeated, weightless_labels=rows.weightless_labels)
+            return self._fit_totals(specification, shared.totals, repeated, sample)
+        model = self._fit_unlabelled(specification, shared)
+        for warning in self._fit_warnings(specification, shared.totals):
+            notify(warning)
+        return self._set_fitted(with_summary(model, shared.repeated, sample))
+
+    def _fit_unlabelled(self, specification: Specification, shared: Unlabelled) -> Model:
+        """Return the model of rows that EM has `shared` among the classes."""
+        return self._fit(specification, shared.totals, shared.repeated)
 
     @available_if(streams)
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:

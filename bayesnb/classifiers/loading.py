@@ -6,10 +6,14 @@ from typing import Any
 
 from bayesnb.classifiers.bayesian import BayesianNaiveBayes
 from bayesnb.classifiers.calibrated import CalibratedNaiveBayes
+from bayesnb.classifiers.latent import LatentClassModel
 from bayesnb.classifiers.point import NaiveBayes
 from bayesnb.persistence import netcdf
 
-_BY_TAG = {kind._tag: kind for kind in (NaiveBayes, BayesianNaiveBayes, CalibratedNaiveBayes)}
+_BY_TAG = {
+    kind._tag: kind
+    for kind in (NaiveBayes, BayesianNaiveBayes, CalibratedNaiveBayes, LatentClassModel)
+}
 
 
 def load(path: str | os.PathLike[str], *, families: Iterable[Any] = ()) -> Any:
@@ -24,7 +28,7 @@ def load(path: str | os.PathLike[str], *, families: Iterable[Any] = ()) -> Any:
 
     Returns
     -------
-    NaiveBayes, BayesianNaiveBayes or CalibratedNaiveBayes
+    NaiveBayes, BayesianNaiveBayes, CalibratedNaiveBayes or LatentClassModel
 
     Examples
     --------

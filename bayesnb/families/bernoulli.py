@@ -209,6 +209,9 @@ class Bernoulli(ConjugateFamily):
         described = [f"Beta({ones:.3g}, {zeros:.3g})" for zeros, ones in by_class]
         return described[0] if len(set(described)) == 1 else ", ".join(described[:6])
 
+    def _soft_statistics(self, stats: Any, data: np.ndarray, weights: np.ndarray) -> BinaryCounts:
+        return BinaryCounts(_interleave(weights.T @ (data == 0), weights.T @ (data == 1)))
+
     def _likelihood_scorer(self, stats: Any, params: Parameters, used: np.ndarray) -> Scorer:
         cells = np.repeat([[0.0], [1.0]], len(used), axis=1)
         of_zero, of_one = np.ascontiguousarray(self.log_likelihood(params, cells) * used[:, None])

@@ -1,7 +1,7 @@
 """Columns of unordered levels."""
 
 from collections.abc import Sequence
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from functools import partial
 from typing import Any, ClassVar, Self
 
@@ -175,6 +175,12 @@ class Categorical(Discrete):
 
     def describe_columns(self, stats: CategoryCounts, columns: Sequence[Any]) -> Description:
         return Description(levels=stats.levels, frequencies=stats)
+
+    def _soft_statistics(self, stats: Any, data: np.ndarray, weights: np.ndarray) -> Any:
+        rows, columns = np.nonzero(data >= 0)
+        levels = data[rows, columns]
+        count = [np.bincount(levels, own[rows], stats.sizes.sum()) for own in weights.T]
+        return replace(stats, count=np.array(count, float))
 
     _predictive_scorer = Discrete._predictive_scorer  # it holds for this `encode`
 

@@ -1,6 +1,8 @@
 """The family that each kind of column gets unless the user names one."""
 
-from bayesnb.families import Categorical, Family, Gaussian, Ignore, Multinomial, Text
+import numpy as np
+
+from bayesnb.families import Bernoulli, Categorical, Family, Gaussian, Ignore, Multinomial, Text
 from bayesnb.inputs.column_types import Kind
 
 DEFAULT_FAMILY: dict[Kind, Family | Ignore] = {
@@ -11,3 +13,18 @@ DEFAULT_FAMILY: dict[Kind, Family | Ignore] = {
     "id": Ignore(),
     "date": Ignore(),
 }
+
+
+def family_of_codes(values: np.ndarray) -> Family:
+    """Return the family of a column of a few whole numbers, where the classes are latent."""
+    return Bernoulli() if set(values.tolist()) <= {0, 1} else Categorical()
+
+
+def latent_family(family: Family) -> Family:
+    """Return a family whose default prior suits classes that nobody has seen."""
+    return family if family._learns_prior_without_labels else family.with_fixed_prior()
+
+
+def search_family(is_measured: bool) -> Family:
+    """Return a conjugate family that stands in for a sampled one in the search for classes."""
+    return (Gaussian() if is_measured else Categorical()).with_fixed_prior()

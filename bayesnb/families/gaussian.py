@@ -20,7 +20,7 @@ from bayesnb.families.priors import (
 )
 from bayesnb.families.scoring import Scorer
 from bayesnb.families.shared.location_scale import LocationScalePrior
-from bayesnb.families.shared.moments import Moments
+from bayesnb.families.shared.moments import Moments, ratio
 from bayesnb.families.shared.normal import UnivariateDensity
 from bayesnb.families.shared.strength import StrengthGrid, common_errors
 from bayesnb.inputs.labels import Labels
@@ -91,6 +91,7 @@ class Gaussian(ConjugateFamily):
     hierarchical: bool = False
 
     dims: ClassVar = {"mu": ("label", "feature"), "sigma": ("label", "feature")}
+    _learns_prior_without_labels: ClassVar = True
 
     def __post_init__(self) -> None:
         require_priors(self, mu=self.mu, sigma=self.sigma)
@@ -302,6 +303,16 @@ class Gaussian(ConjugateFamily):
         if isinstance(prior, LocationScalePrior):
             return prior.describe(term)
         return super().describe_prior(prior, term)
+
+    def _soft_statistics(self, stats: Moments, data: np.ndarray, weights: np.ndarray) -> Moments:
+        present = ~np.isnan(data)
+        count = weights.T @ present
+        centre = stats.pooled.mean
+        deviation = np.where(present, data - centre, 0)
+        mean = ratio(weights.T @ deviation, count)
+        by_class = zip(weights.T, mean, strict=True)
+        squares = [w @ np.where(present, (deviation - own) ** 2, 0) for w, own in by_class]
+        return Moments(count, centre + mean, np.where(stats.varies, squares, 0))
 
     def _likelihood_scorer(self, stats: Moments, params: Parameters, used: np.ndarray) -> Scorer:
         return UnivariateDensity.normal(**params).only(used).logpdf_sum

@@ -35,6 +35,9 @@ class Shortcuts:
     _reads_all_classes: ClassVar[bool] = False
     """Whether the density in one class may read any variable, and not only that class's part."""
 
+    _learns_prior_without_labels: ClassVar[bool] = False
+    """Whether no fixed strength would suit latent classes, which may lie any distance apart."""
+
     @property
     def _users_names(self) -> list[str]:
         """The names of the PyMC variables that the user wrote, which cannot be changed."""

@@ -138,6 +138,16 @@ def nutpie_honours(settings: Mapping[str, Any]) -> bool:
     return isinstance(initvals, dict | None) and str(mode).lower() in ("numba", "jax")
 
 
+def without_jitter(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """Keep chains from starting around their initial values, which PyMC 5's nutpie always does."""
+    if settings["nuts_sampler"] == "pymc":
+        return {"init": "adapt_diag", **settings}
+    if settings["nuts_sampler"] == "nutpie" and not _legacy():
+        compiler = {"jitter_rvs": set(), **settings.get("compile_kwargs", {})}
+        return {**settings, "compile_kwargs": compiler}
+    return dict(settings)
+
+
 def sample(pymc_model: Any, settings: Mapping[str, Any]) -> xr.DataTree:
     """`pm.sample`, with `nuts_sampler` named and all of its options in `nuts`, as in PyMC 6."""
     import pymc as pm

@@ -37,12 +37,16 @@ def loo_logits(model: Model, table: Table, y: Labels) -> tuple[np.ndarray, np.nd
         for at in _in_whole_groups(y, size // 4):
             evidence, pareto_k[at] = _reweighted(sampled, table.rows(at), y.rows(at))
             logits[at] += evidence
-        if unreliable := int((pareto_k > 0.7).sum()):
-            notify(
-                f"leave-one-out is unreliable for {unreliable} of {len(table)} rows, whose Pareto "
-                "k is above 0.7; cross-validate with bnb.study to be sure"
-            )
+        notify_of_pareto_k(pareto_k, "cross-validate with bnb.study to be sure")
     return logits, pareto_k
+
+
+def notify_of_pareto_k(pareto_k: np.ndarray, advice: str) -> None:
+    if unreliable := int((pareto_k > 0.7).sum()):
+        notify(
+            f"leave-one-out is unreliable for {unreliable} of {len(pareto_k)} rows, whose Pareto "
+            f"k is above 0.7; {advice}"
+        )
 
 
 def loo_result(

@@ -72,11 +72,15 @@ def require_room_for_draws(
 
 
 def run_nuts(
-    pymc_model: Any, chains: SamplerState, sample_kwargs: Mapping[str, Any] | None
+    pymc_model: Any,
+    chains: SamplerState,
+    sample_kwargs: Mapping[str, Any] | None,
+    jitter: bool = True,
 ) -> dict[str, xr.Dataset]:
     """The groups `posterior` and `sample_stats`, with a notice if they cannot be trusted.
 
-    With `discard_tuned_samples=False` their warm-up groups come too.
+    With `discard_tuned_samples=False` their warm-up groups come too. Without `jitter`, all chains
+    start exactly at the model's initial values.
     """
     given = {
         name: value
@@ -84,6 +88,8 @@ def run_nuts(
         if value is not None or name in ("random_seed", "blas_cores")  # None is a choice there
     }
     settings = _settings(pymc_model, chains, given)
+    if not jitter:
+        settings = compat.without_jitter(settings)
     log = logging.getLogger("pymc")
     level = log.level
     if given.get("quiet", True):

@@ -27,8 +27,7 @@ REPLICATES = 200
 
 def check_groups(model: Model, table: Table, y: Labels) -> dict[str, xr.Dataset]:
     """Return all groups for labelled rows. A row that is counted several times stands so often."""
-    if are_counts(y.weights) and y.weights.max(initial=0) > 1 and _fits(model, y.weights.sum()):
-        repeated = np.repeat(np.arange(len(table)), y.weights.astype(int))
+    if (repeated := counted_rows(model, y.weights)) is not None:
         table = table.rows(repeated)
         y = Labels(y.classes, y.codes[repeated], np.ones(len(repeated)))
     groups = predictive_groups(model, table)
@@ -57,8 +56,12 @@ def _numbers_per_row(model: Model) -> int:
     return model.chains.chains * model.chains.draws + REPLICATES * (2 * columns + 3)
 
 
-def _fits(model: Model, rows: float) -> bool:
-    return rows * _numbers_per_row(model) <= MAX_NUMBERS
+def counted_rows(model: Model, weights: np.ndarray) -> np.ndarray | None:
+    """List each row of a frequency table as often as it was counted, if there is room for that."""
+    has_room = weights.sum() * _numbers_per_row(model) <= MAX_NUMBERS
+    if has_room and are_counts(weights) and weights.max(initial=0) > 1:
+        return np.repeat(np.arange(len(weights)), weights.astype(int))
+    return None
 
 
 def predictive_groups(model: Model, table: Table) -> dict[str, xr.Dataset]:

@@ -13,6 +13,7 @@ from bayesnb.families.likelihood_fit import function_name
 from bayesnb.inputs.schema import suggest
 
 _SETTINGS = (
+    "classes",
     "missing",
     "site",
     "inference",

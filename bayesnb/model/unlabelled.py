@@ -5,24 +5,28 @@ can pull the classes towards clusters that have nothing to do with the labels. S
 score of the labelled rows decides whether they count in full, in part or not at all.
 """
 
-from dataclasses import dataclass
-from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from bayesnb.families.scoring import soft_statistics
 from bayesnb.inputs.labels import Labels
 from bayesnb.inputs.schema import Schema
 from bayesnb.inputs.table import FrameTable, Table, as_table
-from bayesnb.model.blocks import Block, ExactBlock, batches
-from bayesnb.model.fitted import exact_block, exact_blocks, softmax
+from bayesnb.model.blocks import Block, ExactBlock
+from bayesnb.model.fitted import exact_blocks, softmax
+from bayesnb.model.latent_search import Solution
+from bayesnb.model.partly_labelled import (
+    UNKNOWN,
+    PartlyLabelled,
+    SharedRows,
+    as_rows,
+    summed_evidence,
+)
 from bayesnb.model.rows import Rows, RowsInMemory
-from bayesnb.model.specification import BlockSpec, Specification, SufficientStatistics
+from bayesnb.model.specification import Specification, SufficientStatistics
 from bayesnb.progress import progress
 
 _STEPS = 15
-_NEGLIGIBLE = 1e-6  # a row's probability of a class that it is then left out of
 # The fall in the summed Brier score that the rows must bring. It is lenient if the terms are
 # independent within the classes that EM finds, as a lone one is, since EM is then likely to help.
 _MARGIN, _LENIENT_MARGIN = 0.5, -1.5
@@ -50,90 +54,67 @@ def stacked(rows: Rows, unlabelled: Any) -> Table:
     )
 
 
-def with_unlabelled(
-    specification: Specification, given: Table, y: Labels
-) -> tuple[SufficientStatistics, RowsInMemory] | None:
-    """The statistics and the weighted rows to fit, or `None` if the labelled rows do better alone.
+class Unlabelled(NamedTuple):
+    """Labelled and unlabelled rows together, as EM has shared them among the classes.
+
+    `rows` are the distinct ones, at the weight that they count with, and the `solution` is of
+    those. `repeated` has each given row once for every class that it has a share in.
+    """
+
+    rows: PartlyLabelled
+    solution: Solution
+    totals: SufficientStatistics
+    repeated: RowsInMemory
+
+
+def with_unlabelled(specification: Specification, given: Table, y: Labels) -> Unlabelled | None:
+    """Share out the unlabelled rows, or return `None` if the labelled ones do better alone.
 
     `y` labels the first rows of the `given` table.
     """
     table = specification.align(given)
-    known, mixture = len(y.codes), _Mixture(specification, table, y)
+    known = len(y.codes)
+    unknown = len(table) - known
     labelled = table.rows(slice(known))
+    shared = SharedRows.of(specification, table, y.classes)
+
+    def weights_at(proba: np.ndarray, share: float) -> np.ndarray:
+        of_labelled = np.eye(len(y.classes))[y.codes] * y.weights[:, None]
+        return np.vstack([of_labelled, share * proba[known:]])
+
     alone = list(exact_blocks(specification, specification.statistics(labelled, y)))
-    log_prior = np.log(y.count + 1e-300)
-    proba = softmax(_logits(alone, [block.encode(table) for block in alone], log_prior))
+    encoded = [block.encode(table) for block in alone]
+    proba = softmax(summed_evidence(alone, encoded, np.log(y.count + 1e-300)))
     for step in range(_STEPS):
         progress(f"labelling the unlabelled rows, step {step + 1}")
-        weights, before = mixture.weights(proba, 1), proba
-        blocks = mixture.blocks(weights)
-        proba = softmax(_logits(blocks, mixture.data, np.log(weights.sum(axis=0) + 1e-300)))
+        weights = weights_at(proba, 1)
+        blocks = shared.blocks(weights)
+        before = proba
+        proba = softmax(summed_evidence(blocks, shared.data, np.log(weights.sum(axis=0) + 1e-300)))
         if np.abs(proba - before)[known:].mean() < 1e-4:
             break
-    margin = _LENIENT_MARGIN if _are_independent(blocks, mixture.data, proba) else _MARGIN
-    best, lowest = None, _left_out_brier(alone, labelled, y)
-    # In full, or with as much weight in all as the labelled rows have.
-    tempered = min(1, y.weights.sum() / (len(table) - known))
+
+    margin = _LENIENT_MARGIN if _are_independent(blocks, shared.data, proba) else _MARGIN
+    chosen_share = None
+    lowest = _left_out_brier(alone, labelled, y)
+    # The rows count in full, or with as much weight in all as the labelled rows have.
+    tempered = min(1, y.weights.sum() / unknown)
     for share, needed in ((1, margin), (tempered, 2 * _MARGIN)):
-        weights = mixture.weights(proba, share)
-        blocks = mixture.blocks(weights)
-        if (score := _left_out_brier(blocks, labelled, y)) < lowest - needed:
-            totals = SufficientStatistics(y.classes, weights.sum(0), tuple(b.stats for b in blocks))
-            best, lowest = (totals, weights), min(score, lowest)
-    if best is None:
+        score = _left_out_brier(shared.blocks(weights_at(proba, share)), labelled, y)
+        if score < lowest - needed:
+            chosen_share = share
+            lowest = min(score, lowest)
+    if chosen_share is None:
         return None
-    rows, soft = _replicated(best[1], y.classes)
-    return best[0], RowsInMemory(given.rows(rows), y.classes[soft.codes], soft.weights)
 
-
-@dataclass(frozen=True)
-class _Mixture:
-    specification: Specification
-    table: Table
-    y: Labels
-
-    @cached_property
-    def _whole(self) -> tuple[Any, ...]:
-        """Statistics that know every level and word."""
-        rows = len(self.table)
-        anyhow = Labels(self.y.classes, np.zeros(rows, np.intp), np.ones(rows))
-        return self.specification.statistics(self.table, anyhow).by_block
-
-    @cached_property
-    def data(self) -> list[Any]:
-        pairs = zip(self.specification.groups, self._whole, strict=True)
-        return [g.family.encode(stats, self.table.columns(g.columns)) for g, stats in pairs]
-
-    def weights(self, proba: np.ndarray, share: float) -> np.ndarray:
-        """Of each row in each class."""
-        own = np.eye(len(self.y.classes))[self.y.codes] * self.y.weights[:, None]
-        return np.vstack([own, share * proba[len(own) :]])
-
-    def blocks(self, weights: np.ndarray) -> list[Block]:
-        groups = zip(self.specification.groups, self._whole, self.data, strict=True)
-        return [
-            exact_block(g, self._statistics(g, stats, data, weights), self.y.classes)
-            for g, stats, data in groups
-        ]
-
-    def _statistics(self, group: BlockSpec, whole: Any, data: Any, weights: np.ndarray) -> Any:
-        if direct := soft_statistics(group.family):
-            return direct(whole, data, weights)
-        rows, soft = _replicated(weights, self.y.classes)
-        return group.family.statistics(self.table.columns(group.columns).rows(rows), soft)
-
-
-def _replicated(weights: np.ndarray, classes: np.ndarray) -> tuple[np.ndarray, Labels]:
-    rows, codes = np.nonzero(weights > _NEGLIGIBLE * weights.max(axis=1, keepdims=True))
-    return rows, Labels(classes, codes, weights[rows, codes])
-
-
-def _logits(blocks: list[Block], data: list[Any], log_prior: np.ndarray) -> np.ndarray:
-    logits = np.tile(log_prior, (data[0].shape[0], 1))
-    for block, encoded in zip(blocks, data, strict=True):
-        for rows in batches(len(logits), len(block.used) * len(log_prior)):
-            logits[rows] += block.masked(block.log_density(encoded[rows])).sum(axis=1)
-    return logits
+    weights = weights_at(proba, chosen_share)
+    codes = np.r_[y.codes, np.full(unknown, UNKNOWN)]
+    rows, places = PartlyLabelled(table, y.classes, codes, weights.sum(axis=1)).distinct()
+    of_distinct = Labels(np.arange(len(rows.codes)), places, np.ones(len(places))).sum(weights)
+    solution = Solution(of_distinct / rows.weights[:, None], 0.0)
+    return Unlabelled(
+        rows, solution, shared.statistics(weights), as_rows(given, y.classes, weights)
+    )
 
 
 def _left_out_brier(blocks: list[Block], table: Table, y: Labels) -> float:

@@ -38,6 +38,7 @@ from bayesnb.inputs.schema import Schema
 from bayesnb.model.blocks import ExactBlock, PointBlock, SampledBlock
 from bayesnb.model.class_prior import ClassPrior
 from bayesnb.model.fitted import Model, SamplerState
+from bayesnb.model.latent import LatentModel
 from bayesnb.model.specification import BlockSpec, Specification
 from bayesnb.persistence.formats import terms, training, weights
 
@@ -115,6 +116,7 @@ _RECORDS: dict[str, tuple[type, str]] = {
     "ClassPrior": (ClassPrior, "mean alpha draws scale"),
     "ExactBlock": (ExactBlock, f"{_BLOCK} stats prior posterior"),
     "Group": (BlockSpec, _BLOCK),
+    "LatentModel": (LatentModel, _MODEL),
     "Model": (Model, _MODEL),
     "PointBlock": (PointBlock, f"{_BLOCK} stats params"),
     "SampledBlock": (SampledBlock, f"{_BLOCK} stats prior draws"),

@@ -129,5 +129,7 @@ def test_released_signatures_stand(release):
 def test_released_flags_stand(release):
     now = released.flags()
     for command, before in json.loads((release / "flags.json").read_text()).items():
-        assert all(flag in now[command] for flag in before), command
+        # A flag that was required may have become optional.
+        now_or_required = [*now[command], *([name, True, *rest] for name, _, *rest in now[command])]
+        assert all(flag in now_or_required for flag in before), command
         assert not any(flag[1] for flag in now[command] if flag not in before), command

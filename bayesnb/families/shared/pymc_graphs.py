@@ -55,8 +55,9 @@ def log_density(variable: Any, value: Any) -> Any:
 
 
 class Mode(NamedTuple):
-    """The `values` of some variables where a model's `log_density` is highest."""
+    """The `point` at which a model's `log_density` is highest, and some `values` there."""
 
+    point: list[np.ndarray]
     values: list[np.ndarray]
     log_density: float
 
@@ -115,10 +116,10 @@ class ModeSearch:
         no_step = np.zeros(len(origin))
         ceiling = 2 * abs(loss(no_step, np.inf)[0]) + 1
         if np.isinf(ceiling):
-            return Mode(self.outputs_at(*start), -np.inf)
+            return Mode(list(start), self.outputs_at(*start), -np.inf)
         options = {"ftol": 1e-14, "maxiter": 1000}
         best = minimize(loss, no_step, (ceiling,), "L-BFGS-B", jac=True, options=options)
-        return Mode(self.outputs_at(*point(best.x)), -float(best.fun))
+        return Mode(point(best.x), self.outputs_at(*point(best.x)), -float(best.fun))
 
 
 def _spread(draws: np.ndarray) -> np.ndarray:
