@@ -51,6 +51,13 @@ InformativeMissing = Annotated[
     Option("--informative-missing", metavar="", help="Whether a cell is empty is evidence too."),
 ]
 
+Monotone = Annotated[
+    list[str] | None,
+    Option(
+        metavar="COL=LABEL", help="A larger value never makes this class less likely. Repeatable."
+    ),
+]
+
 Families = Annotated[
     list[str] | None,
     Option(metavar="MODULE", help="A module or .py file of families or likelihoods. Repeatable."),
@@ -62,10 +69,14 @@ def _examples(*lines: str) -> str:
 
 
 def _spec(path: Path | None, modules: list[str] | None) -> Any:
-    from bayesnb.cli.fit import SpecFile
     from bayesnb.cli.own_families import import_families
+    from bayesnb.cli.training import SpecFile
 
     return SpecFile(path, import_families(modules))
+
+
+def _is_given(context: typer.Context, name: str) -> bool:
+    return getattr(context.get_parameter_source(name), "name", "") != "DEFAULT"
 
 
 def _print_version(asked: bool) -> None:
@@ -135,6 +146,7 @@ def study(
     positive: Annotated[
         str | None, Option(metavar="LABEL", help="The event of every measure and figure.")
     ] = None,
+    monotone: Monotone = None,
     *,
     reading: Reading,
 ) -> None:
@@ -157,6 +169,7 @@ def study(
         seed,
         informative_missing,
         positive,
+        monotone or [],
     )
 
 
@@ -165,6 +178,7 @@ def study(
         "fit birds.csv --target species --out birds.nc",
         "fit sms.tsv --target 1 --method point --out sms.nc",
         "fit loans.csv --target repaid --categorical zip --out loans.nc",
+        "fit ratings.csv --classes 2 --out raters.nc",
     )
 )
 @with_flags(*FILE_FLAGS, *COLUMN_FLAGS)
@@ -172,8 +186,8 @@ def study(
 def fit(
     context: typer.Context,
     file: File,
-    target: Target,
     out: NewModel,
+    target: Annotated[str | None, _TARGET] = None,
     method: Annotated[
         Literal["point", "posterior", "calibrated"],
         Option(metavar="NAME", help="The classifier: point, posterior or calibrated."),
@@ -195,21 +209,47 @@ def fit(
         Option("--use-unlabelled", metavar="", help="Learn from rows whose label is empty too."),
     ] = False,
     families: Families = None,
+    classes: Annotated[
+        int | None,
+        Option(min=2, metavar="N", help="Find this many latent classes, with few labels or none."),
+    ] = None,
+    monotone: Monotone = None,
     *,
     reading: Reading,
 ) -> None:
     """Fit a classifier to a file, and save it."""
-    from bayesnb.cli.fit import run_fit
+    from bayesnb.cli.fit import run_fit, run_latent_fit
 
+    spec_file = _spec(spec, families)
+    if classes is not None:
+        for name in ("method", "groups", "site", "informative_missing", "monotone"):
+            if _is_given(context, name):
+                flag = name.replace("_", "-")
+                raise ValueError(
+                    f"--classes fits a latent class model, which has no --{flag}; leave one out"
+                )
+        run_latent_fit(file, target, out, classes, spec_file, seed, weights, reading)
+        return
+    if target is None:
+        context.fail("Missing option '--target'. For rows without labels, give --classes N.")
     settings = {"random_state": seed, "missing": "informative" if informative_missing else None}
     if use_unlabelled and method == "calibrated":
-        if getattr(context.get_parameter_source("method"), "name", "") != "DEFAULT":
+        if _is_given(context, "method"):
             raise ValueError("--use-unlabelled needs --method posterior or --method point")
         method = "posterior"
         say("note: --use-unlabelled fits --method posterior, which is not calibrated")
     roles = {"groups": groups, "weights": weights, "site": site}
     run_fit(
-        file, target, out, method, _spec(spec, families), settings, roles, use_unlabelled, reading
+        file,
+        target,
+        out,
+        method,
+        spec_file,
+        settings,
+        roles,
+        use_unlabelled,
+        monotone or [],
+        reading,
     )
 
 

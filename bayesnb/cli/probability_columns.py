@@ -16,7 +16,7 @@ from bayesnb.calibration.column_names import (
 )
 from bayesnb.calibration.lone_column import notify_if_of_the_other_class
 from bayesnb.cli.classes import find_class, is_plainly_the_event
-from bayesnb.cli.fit import naming_target
+from bayesnb.cli.training import naming_target
 from bayesnb.inputs.labels import as_classes
 from bayesnb.notices import notify
 from bayesnb.readers import ParsedFile

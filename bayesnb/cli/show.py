@@ -19,7 +19,7 @@ def run_show(model_file: Path, summary: bool, families: list[str] | None) -> Non
         write_table([classifier.summary().reset_index(names="parameter")], None)
         return
     lines = [str(classifier)]
-    if note:
+    if note and note["target"]:
         lines.append(f"target: {note['target']}")
     families = classifier.features_.values()
     if bayesian and any(getattr(family, "reads", None) == "text" for family in families):

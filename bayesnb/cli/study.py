@@ -15,11 +15,18 @@ from rich.text import Text
 from sklearn.datasets import load_breast_cancer
 
 from bayesnb.cli.classes import find_class
-from bayesnb.cli.fit import SpecFile, naming_target, read_training, role_column, role_values
 from bayesnb.cli.flags import Reading
 from bayesnb.cli.output import check_output
 from bayesnb.cli.probability_columns import find_forecasts
 from bayesnb.cli.terminal import holding_notices, printable, progress, say, say_account
+from bayesnb.cli.training import (
+    SpecFile,
+    monotone_columns,
+    naming_target,
+    read_training,
+    role_column,
+    role_values,
+)
 from bayesnb.readers import Options, read_table
 from bayesnb.studies import Study, evaluate, study
 
@@ -45,11 +52,12 @@ def run_study(
     seed: int,
     informative_missing: bool,
     positive: str | None,
+    monotone: list[str],
 ) -> None:
     out = _report_path(out, as_json, "study", file, spec_file.path)
     by_row = {}
     if file is None:
-        if target or any(roles.values()) or any(reading.values()):
+        if target or monotone or any(roles.values()) or any(reading.values()):
             raise ValueError("flags about columns need a FILE; give one, or - for standard input")
         spec = spec_file.read()
         cancer = load_breast_cancer(as_frame=True)
@@ -66,6 +74,8 @@ def run_study(
             data = read_training(file, target, spec_file, Options(**reading), roles)
             X, y, spec, title = data.X, data.y, data.spec, _title(file)
             by_row = _keywords(data.roles)
+            if monotone:
+                spec["monotone"] = spec.get("monotone", {}) | monotone_columns(monotone, data)
             say_account(file, data.table.account())
     spec |= {"missing": "informative"} if informative_missing else {}
     event = None if positive is None else find_class(positive, y.unique().tolist(), "--positive")

@@ -12,12 +12,12 @@ from filelock import FileLock, Timeout
 
 from bayesnb.atomic import replacing
 from bayesnb.classifiers.loading import load_with_note
-from bayesnb.cli.fit import check_role, naming_target, with_row_weights
 from bayesnb.cli.flags import Reading
 from bayesnb.cli.output import check_output
 from bayesnb.cli.own_families import import_families
 from bayesnb.cli.predict import how_to_read
 from bayesnb.cli.terminal import holding_notices, printable, progress, say, say_account
+from bayesnb.cli.training import check_role, naming_target, with_row_weights
 from bayesnb.readers import Column, Options, read_chunks
 from bayesnb.readers.whole_file import labelled_rows
 

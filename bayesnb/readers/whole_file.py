@@ -34,7 +34,7 @@ class ParsedFile:
 
     frame: pd.DataFrame  # the rows that have a label
     unlabelled_rows: pd.DataFrame
-    weights: pd.Series | None  # those that the format itself gives
+    weights: pd.Series | None  # those that the format itself gives, to all rows
     target: str | None
     kinds: dict[str, str]  # of each column of `frame`
     names: list[str]  # every column of the file, even those that were left out
@@ -166,7 +166,7 @@ def read_table(
         frame = pd.DataFrame(values, index=pd.Index(lines, name="line"))
         labelled = frame if target is None else labelled_rows(frame, target, keep_unlabelled)
     aside = [names[i] for i in cells.aside if names[i] in found.keys() - {target, *forced}]
-    rows = labelled, frame.drop(labelled.index), row_weights(cells, labelled.index)
+    rows = labelled, frame.drop(labelled.index), row_weights(cells, frame.index)
     headed = bool(cells.header)
     return ParsedFile(*rows, target, found, names, aside, headed, numbers, dates, cells.form)
 

@@ -135,3 +135,14 @@ def test_a_doubtful_batch_leaves_a_way_back(run, birds):
     assert "did not have them: 'wing';" in said
     assert "before this batch as m.before-1.nc" in said
     assert Path("m.before-1.nc").read_bytes() == before
+
+
+def test_a_monotone_column_never_lowers_the_risk(run, birds, refusal):
+    fit = "fit birds.csv --target species --ignore id --out m.nc"
+    run(f"{fit} --monotone MASS=Tern")
+    model = bnb.load("m.nc")
+    assert model.monotone == {"mass": "tern"}
+    heavier = birds.iloc[[0] * 50].assign(mass=np.linspace(1, 6, 50))
+    assert (np.diff(model.predict_proba(heavier)[:, 1]) >= -1e-12).all()
+    assert "takes COL=LABEL" in refusal(f"{fit} --monotone mass")
+    assert "needs --method calibrated" in refusal(f"{fit} --monotone mass=tern --method point")

@@ -108,3 +108,26 @@ def test_a_likelihood_of_ones_own_is_fitted_saved_and_studied(run, birds, refusa
     assert_allclose(found[["p_auk", "p_tern"]], expected, atol=1e-4)
     run(f"study birds.csv {flags} --method logistic --cv 2 --out r.html")
     assert "The columns that matter" in Path("r.html").read_text(encoding="utf-8")
+
+
+@pytest.mark.slow
+def test_latent_classes_are_fitted_with_a_few_labels(run):
+    rng = np.random.default_rng(0)
+    is_ill = rng.random(400) < 0.3
+    results = rng.random((400, 4)) < np.where(is_ill, 0.9, 0.1)[:, None]
+    table = pd.DataFrame(np.where(results, "pos", "neg")).add_prefix("test")
+    truth = pd.Series(np.where(is_ill, "ill", "well"))
+    table.assign(biopsy=truth[:20]).to_csv("tests.csv", index=False)
+    Path("quick.toml").write_text("draws = 300\nchains = 2")
+    fitted = run("fit tests.csv --classes 2 --target biopsy --model quick.toml --out m.nc")
+    assert "400 rows" in fitted.stderr
+    found = pd.read_csv(io.StringIO(run("predict m.nc tests.csv --explain 1").stdout))
+    assert (found["prediction"] == truth).mean() > 0.93
+    assert found["p_ill"].mean() == pytest.approx(is_ill.mean(), abs=0.04)
+    assert run("show m.nc").stdout.startswith("LatentClassModel")
+
+
+def test_flags_that_latent_classes_cannot_follow_are_refused(refusal):
+    fit = "fit birds.csv --classes 2 --out m.nc"
+    assert "has no --method" in refusal(f"{fit} --method point")
+    assert "--classes is 2, but column 'zone' has 3 labels" in refusal(f"{fit} --target zone")
