@@ -145,7 +145,7 @@ def many_rows():
 
 
 def new_process():
-    """Time a whole process that imports, fits iris and predicts it, with no compiled code cached."""
+    """Time a whole process that imports, fits iris and predicts it, with empty caches."""
     script = """
 from sklearn.datasets import load_iris
 from {} as Model

@@ -1,4 +1,4 @@
-"""What the three classifiers share: fitting, and everything that follows from the logits."""
+"""What all classifiers share: fitting, and everything that follows from the logits."""
 
 import os
 from abc import ABC, abstractmethod
@@ -12,6 +12,7 @@ import pandas as pd
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import NotFittedError
 
+from bayesnb.classifiers.description import describe, describe_in_html
 from bayesnb.families import Family, Ignore
 from bayesnb.inputs.indexes import notify_of_other_order
 from bayesnb.inputs.labels import plain_label, plain_labels
@@ -101,7 +102,7 @@ class Classifier(ClassifierMixin, BaseEstimator, ABC):
         for warning in self._fit_warnings(specification, totals):
             notify(warning)
         if sample is not None:
-            model = with_summary(model, rows, sample)
+            model = self._checked(with_summary(model, rows, sample), sample)
             notify_of_missing_codes(model, sample.table)
             notify_of_leaks(model)
         return self._set_fitted(model)
@@ -111,6 +112,10 @@ class Classifier(ClassifierMixin, BaseEstimator, ABC):
 
     def _check_total_weight(self, totals: SufficientStatistics, rows: Rows) -> None:
         """Give a notice if the scale of the weights is likely to be a mistake."""
+
+    def _checked(self, model: Model, sample: RowSample) -> Model:
+        """Return the model, with whatever a `sample` of its rows shows about it."""
+        return model
 
     def _fit_warnings(
         self, specification: Specification, totals: SufficientStatistics
@@ -280,6 +285,14 @@ class Classifier(ClassifierMixin, BaseEstimator, ABC):
         netcdf.write(
             netcdf.Contents(self._tag, settings, model, self._declared_classes, note), path
         )
+
+    def __str__(self) -> str:
+        return f"{self!r}\n{describe(self._fitted)}" if hasattr(self, "_fitted") else repr(self)
+
+    def _html_repr(self) -> str:
+        if not hasattr(self, "_fitted"):
+            return super()._html_repr()
+        return describe_in_html(repr(self), self._fitted)
 
     def __getstate__(self) -> dict[str, Any]:
         from bayesnb.persistence.pickling import to_state

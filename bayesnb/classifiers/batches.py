@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from bayesnb.classifiers.explaining import ExplainingMixin
+from bayesnb.classifiers.mixin import Mixin
 from bayesnb.families import Family
 from bayesnb.inputs.labels import as_classes, union
 from bayesnb.inputs.table import FrameTable, Table
@@ -16,6 +16,7 @@ from bayesnb.model.blocks import SampledBlock
 from bayesnb.model.class_prior import labels_named_by
 from bayesnb.model.family_choice import for_further_batches
 from bayesnb.model.fitted import Model
+from bayesnb.model.latent import LatentModel
 from bayesnb.model.row_sample import statistics_and_sample
 from bayesnb.model.rows import Rows, with_weightless_classes
 from bayesnb.model.specification import Specification, SufficientStatistics
@@ -30,7 +31,7 @@ def streams(classifier: Any) -> bool:
     return getattr(classifier, "inference", None) != "nuts"
 
 
-class BatchMixin(ExplainingMixin):
+class BatchMixin(Mixin):
     """A classifier that can learn from one batch of rows after another."""
 
     @abstractmethod
@@ -81,13 +82,21 @@ class BatchMixin(ExplainingMixin):
             notify_of_omitted(before.training, sample_weight, groups)
             check_batch(before, rows.table, sample)
             model = with_updated_summary(model, before, rows, sample)
+        model = self._checked(model, sample)
         notify_of_missing_codes(model, sample.table)
         notify_of_leaks(model, before)
         return self._set_fitted(model, classes is not None)
 
 
 def updatable(model: Model) -> Model:
-    if any(isinstance(block, SampledBlock) for block in model.blocks):
+    """Return the model, if its statistics hold all that it has learnt."""
+    is_conjugate = all(block.family.conjugate for block in model.blocks)
+    if isinstance(model, LatentModel) and is_conjugate:
+        notify(
+            "from now on the classes of the unlabelled rows are taken as known, so the intervals "
+            "are too narrow; call fit on all of the rows to sum those classes out"
+        )
+    elif any(isinstance(block, SampledBlock) for block in model.blocks):
         raise ValueError(
             "this model predicts from sampled draws, which more rows cannot update; "
             "call fit on all of the rows"

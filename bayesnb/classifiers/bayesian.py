@@ -6,10 +6,13 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
-from bayesnb.classifiers.bayesian_base import BaseBayesianNB
+from bayesnb.classifiers.base import Classifier
 from bayesnb.classifiers.densities import DensityMixin
+from bayesnb.classifiers.explaining import ExplainingMixin
 from bayesnb.classifiers.generative import GenerativeMixin
 from bayesnb.classifiers.incremental import IncrementalMixin
+from bayesnb.classifiers.semi_supervised import SemiSupervisedMixin
+from bayesnb.classifiers.uncertainty import PosteriorMixin
 from bayesnb.inference import compat, latent, nuts, own_draws
 from bayesnb.inference.loo import loo_logits, loo_result
 from bayesnb.inference.predictive_checks import check_groups
@@ -17,6 +20,8 @@ from bayesnb.inputs.indexes import notify_of_other_order
 from bayesnb.inputs.labels import Labels, as_groups, as_vector, as_weights
 from bayesnb.inputs.table import Table
 from bayesnb.model.fitted import Model, softmax
+from bayesnb.model.overconfidence import with_self_check
+from bayesnb.model.row_sample import RowSample
 from bayesnb.model.rows import Rows, compute_statistics, map_rows
 from bayesnb.model.specification import Features, Specification, SufficientStatistics
 from bayesnb.model.training import training_rows
@@ -30,7 +35,15 @@ if TYPE_CHECKING:
 _MAX_SUMMED_OUT = 60_000  # distinct rows times classes times columns, for which NUTS is quick
 
 
-class BayesianNaiveBayes(DensityMixin, GenerativeMixin, BaseBayesianNB, IncrementalMixin):
+class BayesianNaiveBayes(
+    SemiSupervisedMixin,
+    IncrementalMixin,
+    PosteriorMixin,
+    GenerativeMixin,
+    DensityMixin,
+    ExplainingMixin,
+    Classifier,
+):
     """Naive Bayes with a posterior: exact where the priors are conjugate, by NUTS otherwise.
 
     `predict_proba` is the normalised posterior predictive. It carries the uncertainty that comes
@@ -109,11 +122,8 @@ class BayesianNaiveBayes(DensityMixin, GenerativeMixin, BaseBayesianNB, Incremen
         model = Model.exact(specification, shared.totals, self.class_prior, self._chains())
         size = len(rows.codes) * len(rows.classes) * sum(len(b.columns) for b in model.blocks)
         can_sum_out = not any(block.holds_documents or block.holds_sites for block in model.blocks)
-        if (
-            can_sum_out
-            and self.inference != "exact"
-            and (self.inference == "nuts" or size <= _MAX_SUMMED_OUT)
-        ):
+        is_quick = self.inference == "auto" and size <= _MAX_SUMMED_OUT
+        if can_sum_out and (is_quick or self.inference == "nuts"):
             return latent.sample_latent(model, rows, [shared.solution], self.sample_kwargs)[0]
         way_out = (
             "pass inference='nuts' to sum those classes out"
@@ -125,6 +135,9 @@ class BayesianNaiveBayes(DensityMixin, GenerativeMixin, BaseBayesianNB, Incremen
             f"shares as known, so they are too narrow; {way_out}"
         )
         return super()._fit_unlabelled(specification, shared)
+
+    def _checked(self, model: Model, sample: RowSample) -> Model:
+        return with_self_check(model, sample)
 
     def _check_total_weight(self, totals: SufficientStatistics, rows: Rows) -> None:
         if (total := totals.count.sum()) < len(rows.table) / 5:

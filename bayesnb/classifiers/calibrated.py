@@ -11,7 +11,9 @@ import numpy as np
 import pandas as pd
 from sklearn.utils.metaestimators import available_if
 
+from bayesnb.classifiers.base import Classifier
 from bayesnb.classifiers.batches import BatchMixin, streams
+from bayesnb.classifiers.explaining import ExplainingMixin
 from bayesnb.classifiers.weight_posterior import WeightPosteriorMixin
 from bayesnb.explanations.columns import slot_importance
 from bayesnb.inference import nuts
@@ -36,7 +38,7 @@ from bayesnb.weighting.update import require_several_classes, updated
 _told_of_undercoverage: WeakSet[Model] = WeakSet()
 
 
-class CalibratedNaiveBayes(WeightPosteriorMixin, BatchMixin):
+class CalibratedNaiveBayes(BatchMixin, WeightPosteriorMixin, ExplainingMixin, Classifier):
     """Naive Bayes evidence, stacked with terms for dependence under a Bayesian regression.
 
     Each column gives evidence under its family, and under smoothed histograms. Further terms read

@@ -1,22 +1,20 @@
 """The density of whole rows, which only a generative classifier has."""
 
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
+from bayesnb.classifiers.mixin import Mixin
 from bayesnb.inputs.table import Table
 from bayesnb.model.blocks import log_sum_exp
 from bayesnb.model.fitted import Model
 
-if TYPE_CHECKING:
-    from bayesnb.classifiers.base import Classifier
 
-
-class DensityMixin:
+class DensityMixin(Mixin):
     """It gives `score_samples` to a `Classifier` whose evidence is a log density."""
 
-    def score_samples(self: Any, X: Any) -> np.ndarray:
+    def score_samples(self, X: Any) -> np.ndarray:
         """Each row's log density, with the classes summed out. A low one marks an unusual row.
 
         It is over the cells that the row has, in the data's own units, and given any covariates
@@ -30,8 +28,7 @@ class DensityMixin:
         -------
         array of shape (rows,)
         """
-        classifier: Classifier = self
-        model = classifier._model
+        model = self._model
         for block in model.blocks:
             if block.description.equal_classes:
                 raise ValueError(
@@ -39,7 +36,7 @@ class DensityMixin:
                     "fit without complement=True"
                 )
         width = len(model.terms) * len(model.classes)
-        return classifier._map(partial(_log_density, model), X, width)
+        return self._map(partial(_log_density, model), X, width)
 
 
 def _log_density(model: Model, table: Table) -> np.ndarray:

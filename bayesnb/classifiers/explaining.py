@@ -1,4 +1,4 @@
-"""How a classifier is read: by column, word and term, and in a summary."""
+"""How a classifier is read: by column, word and term."""
 
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -6,8 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from bayesnb.classifiers.base import Classifier
-from bayesnb.classifiers.description import describe, describe_in_html
+from bayesnb.classifiers.mixin import Mixin
 from bayesnb.explanations import columns, effects, words
 from bayesnb.inference.coords import as_coordinate
 from bayesnb.inputs.schema import suggest
@@ -22,7 +21,7 @@ if TYPE_CHECKING:
 _WAYS = ("term", "column", "word")
 
 
-class ExplainingMixin(Classifier):
+class ExplainingMixin(Mixin):
     """A classifier that says where its probabilities come from."""
 
     def explain(self, X: Any, *, by: str = "term") -> Any:
@@ -142,11 +141,3 @@ class ExplainingMixin(Classifier):
         if not (allow_empty or len(table)):
             raise ValueError("X has no rows; give the rows to average over")
         return checked(self._model, table)
-
-    def __str__(self) -> str:
-        return f"{self!r}\n{describe(self._fitted)}" if hasattr(self, "_fitted") else repr(self)
-
-    def _html_repr(self) -> str:
-        if not hasattr(self, "_fitted"):
-            return super()._html_repr()
-        return describe_in_html(repr(self), self._fitted)

@@ -6,9 +6,11 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 import numpy as np
 import pandas as pd
 
-from bayesnb.classifiers.bayesian_base import BaseBayesianNB
+from bayesnb.classifiers.base import Classifier
 from bayesnb.classifiers.densities import DensityMixin
+from bayesnb.classifiers.explaining import ExplainingMixin
 from bayesnb.classifiers.generative import GenerativeMixin
+from bayesnb.classifiers.uncertainty import PosteriorMixin
 from bayesnb.inference import compat, latent, latent_checks, nuts, own_draws
 from bayesnb.inference.relabelling import Exchangeable
 from bayesnb.inputs.schema import listing
@@ -31,7 +33,7 @@ if TYPE_CHECKING:
 _MAX_SAMPLED_WORDS = 500  # classes times columns of counts, beyond which NUTS is too slow
 
 
-class LatentClassModel(DensityMixin, GenerativeMixin, BaseBayesianNB):
+class LatentClassModel(PosteriorMixin, GenerativeMixin, DensityMixin, ExplainingMixin, Classifier):
     """Naive Bayes for rows whose labels are unknown, scarce or wrong.
 
     The unknown labels are summed out, and NUTS starts from the best of many runs of EM. It finds

@@ -2,14 +2,17 @@
 
 from typing import Any, ClassVar
 
+from bayesnb.classifiers.base import Classifier
 from bayesnb.classifiers.densities import DensityMixin
+from bayesnb.classifiers.explaining import ExplainingMixin
 from bayesnb.classifiers.incremental import IncrementalMixin
+from bayesnb.classifiers.semi_supervised import SemiSupervisedMixin
 from bayesnb.model.fitted import Model
 from bayesnb.model.rows import Rows
 from bayesnb.model.specification import Features, Specification, SufficientStatistics
 
 
-class NaiveBayes(DensityMixin, IncrementalMixin):
+class NaiveBayes(SemiSupervisedMixin, IncrementalMixin, DensityMixin, ExplainingMixin, Classifier):
     """Naive Bayes with point estimates, fitted in one pass.
 
     It picks classes well, and overstates its probabilities when columns are correlated.

@@ -8,7 +8,7 @@ import xarray as xr
 from sklearn.base import clone
 
 from bayesnb.classifiers.bayesian import labelled_rows
-from bayesnb.classifiers.bayesian_base import BaseBayesianNB
+from bayesnb.classifiers.uncertainty import PosteriorMixin
 from bayesnb.inference import compat
 from bayesnb.inference.loo import loo_result
 from bayesnb.inference.mixture_check import Reference
@@ -35,7 +35,7 @@ if TYPE_CHECKING:
     import pymc as pm
 
 
-class WeightPosteriorMixin(BaseBayesianNB):
+class WeightPosteriorMixin(PosteriorMixin):
     """A classifier whose posterior is that of its evidence weights."""
 
     dependence: bool

@@ -91,7 +91,7 @@ def fitted_model(classifier: Any) -> Model:
     if not hasattr(type(classifier), "_model"):
         raise ValueError(
             f"model is a {type(classifier).__name__}; give a fitted NaiveBayes, "
-            "BayesianNaiveBayes or CalibratedNaiveBayes"
+            "BayesianNaiveBayes, CalibratedNaiveBayes or LatentClassModel"
         )
     return classifier._model
 

@@ -54,10 +54,10 @@ def sample_latent(
 
     exchangeable = exchangeable_classes(pymc_model, trace["posterior"], rows.labelled_count)
     sampled, trace = relabelled(model, trace, rows, exchangeable)
-    if (sample_kwargs or {}).get("compute_convergence_checks", True):
-        if not _notify_of_modes(sampled, rows, solutions, exchangeable):
-            free = [variable.name for variable in pymc_model.free_RVs]
-            warn_of_convergence(trace["posterior"][free], trace["sample_stats"])
+    wants_checks = (sample_kwargs or {}).get("compute_convergence_checks", True)
+    if wants_checks and not _notify_of_modes(sampled, rows, solutions, exchangeable):
+        free = [variable.name for variable in pymc_model.free_RVs]
+        warn_of_convergence(trace["posterior"][free], trace["sample_stats"])
     return _with_shared_rows(sampled, rows), exchangeable
 
 
@@ -110,7 +110,7 @@ def _with_shared_rows(model: LatentModel, rows: PartlyLabelled) -> LatentModel:
 def _notify_of_modes(
     model: LatentModel, rows: PartlyLabelled, solutions: list[Solution], exchangeable: Exchangeable
 ) -> bool:
-    """Give a notice if the chains are in different modes, or miss one. Tell whether there was one."""
+    """Give a notice if the chains are in different modes, or miss one, and tell if so."""
     places = rows.choice(_ROWS_TO_MATCH)[0]
     some = rows.at_most(_ROWS_TO_MATCH)
     proba = memberships(model, some, min(model.chains.draws, 200))

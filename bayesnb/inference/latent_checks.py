@@ -1,4 +1,4 @@
-"""Whether latent classes can be believed: are they identified, occupied, and all that binds rows?"""
+"""Checks that latent classes are identified, are occupied, and leave the columns independent."""
 
 from typing import NamedTuple
 
@@ -102,7 +102,7 @@ def _recombined(data: np.ndarray, like: np.ndarray, rng: np.random.Generator) ->
 
 
 class _Features(NamedTuple):
-    """Ranks of numbers and indicators of levels, NaN where missing, with each one's column and term."""
+    """Ranks of numbers and indicators of levels, with the column and the term of each."""
 
     values: np.ndarray
     column: np.ndarray

@@ -21,7 +21,7 @@ _NEVER = -1e30  # stands for the log of zero, whose gradient would not be finite
 
 
 def summed_out(model: Model, rows: PartlyLabelled) -> pm.Model:
-    """Return the model of the rows, each of which is a mixture over the classes that it may have."""
+    """Return the model in which each row is a mixture over the classes that it may have."""
     assembled = _assemble(model, rows, _log_mask(rows.allowed))[0]
     forget_starts(assembled)
     return assembled

@@ -15,7 +15,7 @@ from bayesnb.families.shared.pymc_graphs import GraphFunction
 from bayesnb.inference.draws import SAMPLE
 
 Exchangeable = list[list[int]]
-"""The sets of two or more classes among which any exchange of names leaves the posterior as it is."""
+"""Sets of two or more classes that can exchange their names and leave the posterior as it is."""
 
 
 def exchangeable_classes(
@@ -70,7 +70,7 @@ def _log_density(pymc_model: Any) -> GraphFunction:
 
 
 def matched(overlap: np.ndarray, exchangeable: Exchangeable) -> np.ndarray:
-    """Return the allowed order of a draw's classes (columns) that best fits the reference (rows)."""
+    """Return the allowed order of a draw's classes (columns) nearest to the reference (rows)."""
     order = np.arange(len(overlap))
     for members in exchangeable:
         best = linear_sum_assignment(overlap[np.ix_(members, members)], maximize=True)[1]
@@ -81,7 +81,7 @@ def matched(overlap: np.ndarray, exchangeable: Exchangeable) -> np.ndarray:
 def consistent_orders(
     proba: np.ndarray, weights: np.ndarray, exchangeable: Exchangeable
 ) -> np.ndarray:
-    """Return the order of the classes in each draw, from `proba` of shape (draws, rows, classes)."""
+    """Return each draw's order of the classes. `proba` has the shape (draws, rows, classes)."""
     reference = proba[0]
     for _ in range(3):
         overlaps = (reference.T * weights) @ proba

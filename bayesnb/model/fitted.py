@@ -91,7 +91,9 @@ class Model(Record):
 
     def remarks(self) -> list[str]:
         """Return the sentences that a printed model adds to its classes and columns."""
-        return []
+        if self.training is None or self.training.self_check is None:
+            return []
+        return self.training.self_check.remarks()
 
     def with_class_prior(self, class_prior: ClassPrior) -> Self:
         return replace(self, class_prior=class_prior)

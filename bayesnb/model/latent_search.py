@@ -163,7 +163,7 @@ class _Runs:
         return float(of_labels + of_cells + self.rows.weights @ entr(proba).sum(axis=1))
 
     def renamed(self, solution: Solution) -> list[Solution]:
-        """Return the solutions in which two classes have swapped names, if that changes the score."""
+        """Return the solutions in which two classes swap names, if that changes the score."""
         swapped = []
         for pair in combinations(range(len(self.rows.classes)), 2):
             proba = solution.proba.copy()

@@ -11,6 +11,9 @@ from bayesnb.model.histograms import Histograms
 from bayesnb.notices import notify
 from bayesnb.records import Record
 
+_FAR_WORSE = 1.5  # times the log loss of guessing
+_MANY_TIMES = 3.0
+
 
 @dataclass(frozen=True, eq=False)
 class Profile(Statistics):
@@ -32,12 +35,38 @@ class Profile(Statistics):
 
 
 @dataclass(frozen=True, eq=False)
+class SelfCheck(Record):
+    """A generative model's leave-one-out `log_loss` on some of its rows, and that of `guessing`.
+
+    Dependent columns make it count the same evidence several times, about `times_counted`.
+    """
+
+    log_loss: float
+    guessing: float
+    times_counted: float
+
+    def remarks(self) -> list[str]:
+        faults = []
+        if self.log_loss > _FAR_WORSE * self.guessing:
+            faults.append(
+                f"its leave-one-out log loss is {self.log_loss:.3g}, far worse than guessing "
+                f"({self.guessing:.2f})"
+            )
+        if self.times_counted > _MANY_TIMES:
+            faults.append(f"its columns count the same evidence {self.times_counted:.0f} times")
+        if not faults:
+            return []
+        return [f"overconfident: {', and '.join(faults)}; CalibratedNaiveBayes corrects that"]
+
+
+@dataclass(frozen=True, eq=False)
 class TrainingSummary(Record):
     """Facts about the training rows that the families' statistics do not hold.
 
     There were so many `rows`, which may have been `weighted` or `grouped`. They formed so many
     `groups`, where a row that was given none is a group of its own. Unequal weights leave each
-    class fewer `effective_rows`. A sparse or very wide table has no `profile`.
+    class fewer `effective_rows`. A sparse or very wide table has no `profile`. Only the Bayesian
+    classifier makes a `self_check`, on the rows that it learnt from last.
     """
 
     rows: int
@@ -46,6 +75,7 @@ class TrainingSummary(Record):
     grouped: bool
     effective_rows: np.ndarray
     profile: Profile | None
+    self_check: SelfCheck | None = None
 
     @property
     def rows_per_group(self) -> float:

@@ -1,6 +1,8 @@
 """Unlabelled rows help where the model is right, and are left out where they mislead."""
 
 import os
+from contextlib import nullcontext
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -13,11 +15,14 @@ import bayesnb as bnb
 both = pytest.mark.parametrize("kind", [bnb.NaiveBayes, bnb.BayesianNaiveBayes])
 
 
-@both
+@pytest.mark.parametrize(
+    "kind", [bnb.NaiveBayes, partial(bnb.BayesianNaiveBayes, inference="exact")]
+)
 def test_three_labels_a_class_come_near_the_best_error(kind):
     rng, y = np.random.default_rng(0), np.arange(1000) % 2
     X = pd.DataFrame(rng.normal(y[:, None], size=(1000, 10))).mask(rng.random((1000, 10)) < 0.05)
-    model = kind().fit(X[:6], y[:6], unlabelled=X.iloc[6:, ::-1])
+    with nullcontext() if kind is bnb.NaiveBayes else pytest.warns(bnb.Notice, match="too narrow"):
+        model = kind().fit(X[:6], y[:6], unlabelled=X.iloc[6:, ::-1])
     assert model.score(X, y) > 0.92 > kind().fit(X[:6], y[:6]).score(X, y)
     assert_allclose(model.class_count_, [500, 500], atol=30)
 

@@ -45,6 +45,7 @@ POSTERIOR = bnb.BayesianNaiveBayes(draws=100, random_state=0).fit(X, Y)
         lambda **ax: plots.reliability(Y, POINT.predict_proba(X), scale="logit", **ax),
         lambda **ax: plots.importance(POSTERIOR, X, **ax),
         lambda **ax: plots.effect(POSTERIOR, X, "$ for $^", **ax),
+        lambda **ax: plots.profiles(POSTERIOR, **ax),
         lambda **ax: plots.explanation(POSTERIOR, X[:1], **ax),
     ],
 )

@@ -4,14 +4,18 @@ from typing import Any
 
 from bayesnb.families.calendar import Calendar, CalendarCounts
 from bayesnb.model.histograms import Histograms
-from bayesnb.model.training_summary import Profile, TrainingSummary
+from bayesnb.model.training_summary import Profile, SelfCheck, TrainingSummary
 
 RECORDS: dict[str, tuple[type, str]] = {
     "Calendar": (Calendar, "alpha cycles zone"),
     "CalendarCounts": (CalendarCounts, "count sizes first last days_of_month zones"),
+    "SelfCheck": (SelfCheck, "log_loss guessing times_counted"),
     "TrainingHistograms": (Histograms, "count columns edges lowest highest exact"),
     "TrainingProfile": (Profile, "weight squared_weights missing histograms"),
-    "TrainingSummary": (TrainingSummary, "rows groups weighted grouped effective_rows profile"),
+    "TrainingSummary": (
+        TrainingSummary,
+        "rows groups weighted grouped effective_rows profile self_check",
+    ),
 }
 
 

@@ -1,4 +1,4 @@
-"""What the two Bayesian classifiers share: the posterior, and each prediction's uncertainty."""
+"""What the Bayesian classifiers share: the posterior, and each prediction's uncertainty."""
 
 from collections.abc import Callable, Iterable
 from functools import cached_property, partial
@@ -9,7 +9,7 @@ import pandas as pd
 import xarray as xr
 from scipy.special import entr
 
-from bayesnb.classifiers.explaining import ExplainingMixin
+from bayesnb.classifiers.mixin import Mixin
 from bayesnb.families.scoring import has_stale_predictive
 from bayesnb.inference import compat
 from bayesnb.inference.draws import posterior_groups, summarise, summarise_contrast
@@ -28,7 +28,7 @@ from bayesnb.notices import notify
 _MAX_PREVALENCE_CELLS = 100_000  # rows times classes
 
 
-class BaseBayesianNB(ExplainingMixin):
+class PosteriorMixin(Mixin):
     """A classifier whose model has a posterior."""
 
     inference: str
@@ -134,12 +134,14 @@ class BaseBayesianNB(ExplainingMixin):
             With columns `term`, `label`, `word`, its `count` in the class, and the `log_ratio` of
             its probability there to that in the other classes, with `lower` and `upper` bounds.
         """
-        model, tables = self._model, dict[Any, pd.DataFrame]()
+        model = self._model
         require_count(n=n)
-        rng, bounds = np.random.default_rng(model.seed()), tails(ci_prob)
+        rng = np.random.default_rng(model.seed())
+        tables: dict[Any, pd.DataFrame] = {}
         for block in model.blocks:
-            found = block.family.top_words(block.stats, block.names, n, bounds, rng)
-            tables |= {(block.terms[0], k): t for k, t in zip(model.classes, found, strict=False)}
+            by_class = block.family.top_words(block.stats, block.names, n, tails(ci_prob), rng)
+            for label, words in zip(model.classes, by_class, strict=False):
+                tables[block.terms[0], label] = words
         if not tables:
             raise ValueError("the model counts no words; give a column the family Text()")
         return pd.concat(tables, names=["term", "label"]).reset_index()
@@ -228,7 +230,8 @@ class BaseBayesianNB(ExplainingMixin):
         DataFrame of shape (classes, 3)
             With the columns `mean`, `lower` and `upper`.
         """
-        model, levels = likelihood_model(self._model), tails(ci_prob)
+        model = likelihood_model(self._model)
+        levels = tails(ci_prob)
         table = without_empty(model, model.specification.align(X, type(self).__name__))
         if not len(table):
             raise ValueError("X has no rows; give the rows whose class shares you want")

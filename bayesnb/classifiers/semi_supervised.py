@@ -1,0 +1,74 @@
+"""Fitting on labelled rows, with the help of any rows that have no label."""
+
+from dataclasses import replace
+from typing import Any, ClassVar, Self, cast
+
+from sklearn.utils.metadata_routing import UNUSED
+
+from bayesnb.classifiers.mixin import Mixin
+from bayesnb.inputs.table import Table, as_table
+from bayesnb.model.fitted import Model
+from bayesnb.model.row_sample import sample_in_memory
+from bayesnb.model.rows import RowsInMemory, compute_statistics
+from bayesnb.model.specification import Specification
+from bayesnb.model.summarising import with_summary
+from bayesnb.model.training import training_rows
+from bayesnb.model.unlabelled import Unlabelled, stacked, with_unlabelled
+from bayesnb.notices import notify
+from bayesnb.progress import showing_progress
+
+
+class SemiSupervisedMixin(Mixin):
+    """A classifier whose `fit` also takes unlabelled rows."""
+
+    # These rows do not line up with `X`, so scikit-learn must not split them with it.
+    __metadata_request__fit: ClassVar = {"unlabelled": UNUSED}
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, unlabelled: Any = None) -> Self:
+        """Learn from labelled rows.
+
+        Parameters
+        ----------
+        X : array, sparse matrix, pandas or polars table, or Dask collection
+            Of shape (rows, columns), as it is: missing cells and strings are fine.
+        y : array-like of shape (rows,)
+            Strings, whole numbers or booleans.
+        sample_weight : array-like of shape (rows,), optional
+            How many rows each one stands for.
+        unlabelled : table of shape (other rows, columns), optional
+            Rows without labels. They count only as far as they improve the leave-one-out score of
+            the labelled ones, and `class_count_` shows how far that is. The Bayesian classifier
+            then sums their labels out with NUTS, or gives a notice that its intervals are narrow.
+
+        Returns
+        -------
+        self
+        """
+        rows = training_rows(X, y, sample_weight)
+        if unlabelled is None or not len(as_table(unlabelled)):
+            return self._fit_rows(rows)
+        return self._fit_with_unlabelled(cast(RowsInMemory, rows), stacked(rows, unlabelled))
+
+    @showing_progress()
+    def _fit_with_unlabelled(self, rows: RowsInMemory, table: Table) -> Self:
+        specification = self._specify(rows, table=table)
+        sample = sample_in_memory(rows, specification)
+        shared = (
+            with_unlabelled(specification, table, rows.labels()) if specification.groups else None
+        )
+        if shared is None:
+            return self._fit_totals(
+                specification, compute_statistics(rows, specification), rows, sample
+            )
+        if len(rows.weightless_labels) or len(shared.totals.classes) < 2:
+            # A class without rows must stay in the model, and EM could give it none.
+            repeated = replace(shared.repeated, weightless_labels=rows.weightless_labels)
+            return self._fit_totals(specification, shared.totals, repeated, sample)
+        model = self._fit_unlabelled(specification, shared)
+        for warning in self._fit_warnings(specification, shared.totals):
+            notify(warning)
+        return self._set_fitted(with_summary(model, shared.repeated, sample))
+
+    def _fit_unlabelled(self, specification: Specification, shared: Unlabelled) -> Model:
+        """Return the model of rows that EM has `shared` among the classes."""
+        return self._fit(specification, shared.totals, shared.repeated)

@@ -1,0 +1,125 @@
+"""Latent classes recover a simulated truth, and say when they cannot."""
+
+import numpy as np
+import pandas as pd
+import pymc as pm
+import pytest
+import xarray as xr
+from latent_cases import REFUGEES, RESULTS, raters, results_of
+from numpy.testing import assert_allclose
+from scipy.special import expit, softmax
+
+import bayesnb as bnb
+from bayesnb.inference.compat import group_of
+from bayesnb.inference.relabelling import consistent_orders, reordered
+
+SHORT = {"draws": 500, "chains": 2, "random_state": 0}
+
+
+def test_draws_that_swap_the_classes_are_swapped_back():
+    rng = np.random.default_rng(0)
+    logits = 4 * np.eye(3)[rng.integers(3, size=50)] + rng.normal(size=(20, 50, 3))
+    swaps = np.array([rng.permutation(3) for _ in range(20)])
+    proba = np.take_along_axis(softmax(logits, axis=2), swaps[:, None], axis=2)
+    orders = consistent_orders(proba, np.ones(50), [[0, 1, 2]])
+    names = xr.Dataset({"name": (("chain", "draw", "label"), swaps.reshape(2, 10, 3))})
+    assert (reordered(names, orders)["name"].values == swaps[0]).all()
+
+
+@pytest.mark.slow
+def test_raters_are_combined_as_well_as_by_their_true_skills():
+    X, truth, oracle = raters(1500, np.random.default_rng(0))
+    diagonal = bnb.Dirichlet(pd.DataFrame(1 + 2 * np.eye(3)))
+    model = bnb.LatentClassModel(bnb.Categorical(level_prob=diagonal), classes=3, **SHORT).fit(X)
+    votes = np.stack([(k == X).sum(axis=1) for k in range(3)], axis=1)
+    with pytest.warns(bnb.Notice, match="no usable"):
+        accuracy = model.score(X, truth)
+    assert accuracy > (votes.argmax(axis=1) == truth).mean() + 0.03
+    assert accuracy > (oracle.argmax(axis=1) == truth).mean() - 0.02
+
+
+def gibbs(X, known, rng, sweeps=6000):
+    """An independent sampler of two normal classes, under `NormalInverseGamma(0, 0.1, 2, 2)`."""
+    labels = np.where(np.isnan(known), X[:, 0] > 1, known).astype(int)
+    draws = []
+    for _ in range(sweeps):
+        member = np.eye(2)[labels]
+        count = member.sum(axis=0)[:, None]
+        kappa = 0.1 + count
+        centre = member.T @ X / kappa
+        rate = 2 + (member.T @ X**2 - kappa * centre**2) / 2
+        sigma = np.sqrt(rate / rng.gamma(2 + count / 2, size=rate.shape))
+        mu = rng.normal(centre, sigma / np.sqrt(kappa))
+        share = rng.beta(*(1 + count[::-1, 0]))
+        density = (-np.log(sigma) - ((X[:, None] - mu) / sigma) ** 2 / 2).sum(axis=2)
+        odds = density[:, 1] - density[:, 0] + np.log(share / (1 - share))
+        labels = np.where(np.isnan(known), rng.random(len(X)) < expit(odds), known).astype(int)
+        draws.append([share, mu[1, 0]])
+    return np.quantile(draws[500:], [0.05, 0.95], axis=0).T
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("way", ["latent", "unlabelled"])
+def test_few_labels_give_the_intervals_of_a_gibbs_sampler(way):
+    rng = np.random.default_rng(0)
+    truth = 1 * (rng.random(1040) < 0.35)
+    X = rng.normal(1.3 * truth[:, None], size=(1040, 3))
+    known = np.where(np.arange(1040) < 40, truth, np.nan)
+    family = bnb.Gaussian(bnb.NormalInverseGamma(0, 0.1, 2, 2))
+    if way == "latent":
+        model = bnb.LatentClassModel(family, random_state=0).fit(X, known)
+    else:
+        model = bnb.BayesianNaiveBayes(family, random_state=0)
+        model.fit(X[:40], truth[:40], unlabelled=X[40:])
+    intervals = model.summary().loc[["class_prob[1]", "mu[1, 0]"], ["lower", "upper"]]
+    assert_allclose(intervals, gibbs(X, known, rng), atol=0.02)
+    if way == "unlabelled":
+        with pytest.warns(bnb.Notice, match="taken as known"):
+            model.partial_fit(X[:10], truth[:10])
+        assert model.class_count_.sum() == pytest.approx(1050)
+
+
+def second_given_first(x, label):
+    first_prob = pm.Beta("first_prob", 1, 1, dims="label")
+    second_prob = pm.Beta("second_prob", 1, 1, dims=("label", "test 0"))
+    pm.Bernoulli("first", first_prob[label], observed=x["test 0"])
+    pm.Bernoulli("second", second_prob[label, x["test 0"]], observed=x["test 1"])
+
+
+@pytest.mark.slow
+def test_dependent_tests_are_named_and_a_likelihood_cures_them():
+    rng = np.random.default_rng(0)
+    X, _ = results_of([[0.15] * 5, [0.8] * 5], [0.7, 0.3], 3000, rng)
+    X["test 1"] = X["test 1"].where(rng.random(3000) < 0.4, X["test 0"])
+    with pytest.warns(bnb.Notice, match="columns 'test 0' and 'test 1' depend on each other"):
+        naive = bnb.LatentClassModel(**SHORT).fit(X)
+    cured = bnb.LatentClassModel(
+        {("test 0", "test 1"): bnb.Likelihood(second_given_first)}, **SHORT
+    )
+    posterior = group_of(cured.fit(X).idata_, "posterior").mean(("chain", "draw"))
+    assert posterior["first_prob"][1] == pytest.approx(0.8, abs=0.04)
+    assert naive.summary().loc["p[1, test 0]", "mean"] > 0.87
+
+
+@pytest.mark.slow
+def test_two_tests_with_flat_priors_are_not_identified():
+    with pytest.warns(bnb.Notice) as notices:
+        bnb.LatentClassModel(**SHORT).fit(RESULTS, sample_weight=REFUGEES)
+    assert any("the priors decide" in str(notice.message) for notice in notices)
+
+
+@pytest.mark.slow
+def test_a_class_too_many_is_all_but_empty():
+    X, _ = results_of([[0.1] * 7, [0.9] * 7], [0.6, 0.4], 500, np.random.default_rng(0))
+    with pytest.warns(bnb.Notice) as notices:
+        bnb.LatentClassModel(classes=3, **SHORT).fit(X)
+    assert any("class 2 is all but empty" in str(notice.message) for notice in notices)
+
+
+@pytest.mark.slow
+def test_two_equally_good_splits_are_different_modes():
+    # Four corners can be halved by their first three columns, or by their last three.
+    corners = pd.DataFrame(np.repeat([[0, 0], [0, 1], [1, 0], [1, 1]], 3, axis=1))
+    with pytest.warns(bnb.Notice) as notices:
+        bnb.LatentClassModel(**SHORT).fit(corners, sample_weight=[100] * 4)
+    assert any("mode" in str(notice.message) for notice in notices)
