@@ -148,7 +148,7 @@ class Distribution(Family):
     def _unsupported(self, stats: PosteriorMode, cells: Table) -> np.ndarray:
         x = cells.floats()
         density = self._log_density(x[:, None], self.estimate(stats).values())
-        return np.isinf(density).all(axis=1) & ~np.isnan(x)
+        return np.isinf(density).all(axis=1) & ~np.isnan(x) & self.informative(stats)
 
     def informative(self, stats: PosteriorMode) -> np.ndarray:
         return stats.moments.varies

@@ -153,12 +153,12 @@ def notify_of_dependent_pairs(pairs: pd.DataFrame) -> None:
     dependent = pairs[is_beyond_chance & (pairs["correlation"].abs() > _MIN_CORRELATION)]
     if not len(dependent):
         return
-    # One dependent pair distorts the fit, and so leaves fainter marks on the others.
+    # One dependent pair pulls the classes towards itself, and so leaves marks on the others.
     leading = dependent[dependent["z"].abs() > 0.7 * dependent["z"].abs().max()]
     named = listing([f"{first!r} and {second!r}" for first, second in leading.index], 3, str)
     notify(
         f"the columns {named} depend on each other within a class, which biases the classes' "
-        "shares and parameters; give such a pair one joint family or a Likelihood, or fit more "
+        "shares and parameters; give the first pair one joint family or a Likelihood, or fit more "
         "classes (pair_check lists all pairs)"
     )
 

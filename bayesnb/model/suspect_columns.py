@@ -26,6 +26,7 @@ _MIN_ROWS = 100
 _MIN_ROWS_FOR_THRESHOLD = 200
 _MIN_ROWS_OUTSIDE_LARGEST_CLASS = 20
 _MAX_ERRORS = 0.02  # of those that guessing the largest class makes
+_MAX_LEAKS = 3  # where more columns each tell the class, the classes are simply far apart
 _MIN_SEPARATION = 4.0  # of two class means, in the sum of their standard deviations
 
 
@@ -97,6 +98,8 @@ def _required_gap(code: float, rest: np.ndarray) -> float:
 def notify_of_leaks(model: Model, before: Model | None = None) -> None:
     """Give a notice if one column alone tells the class, unless it did `before` an update."""
     names = _leaking_columns(model)
+    if len(names) > _MAX_LEAKS:
+        return
     if names and before is not None:
         known = _leaking_columns(before)
         names = [name for name in names if name not in known]

@@ -1,5 +1,8 @@
 """The calibrated classifier in ArviZ and PyMC."""
 
+from copy import copy
+from dataclasses import replace
+
 import arviz as az
 import numpy as np
 import pymc as pm
@@ -69,4 +72,5 @@ def test_a_term_can_be_added_to_the_logits(models):
     logit = pm.compile(inputs, extended["logit"], mode="FAST_COMPILE")
     bias = models[1]._model.coefficients.centre[-2:]
     found = np.diff(logit(models[1].weights_.values, bias, [0, 2.0]))
-    assert_allclose(found, np.diff(models[1].predict_log_proba(X)) + 2 * X[:, :1], atol=1e-8)
+    unbent = copy(models[1])._set_fitted(replace(models[1]._model, long_odds=None))
+    assert_allclose(found, np.diff(unbent.predict_log_proba(X)) + 2 * X[:, :1], atol=1e-8)

@@ -104,6 +104,7 @@ def test_every_public_method_is_reached(name):
         model = bnb.BayesianNaiveBayes(spied, draws=5).fit(X, y)
         model.to_arviz(X, y), model.loo(X, y), model.simulate(3), model.predict_uncertainty(X)
         str(model), bnb.CalibratedNaiveBayes(spied).fit(X, y)
+        bnb.LatentClassModel(spied, classes=3).to_pymc(X, y)
         expected = set(methods) - {"with_fixed_prior", "top_words", "log_marginal_likelihood"}
         expected -= set() if family.joint else {"simulate_like"}
         if name in ("text", "multinomial"):

@@ -92,6 +92,7 @@ def test_replicated_data_come_from_the_posterior(name):
     }
 
 
+@pytest.mark.filterwarnings("ignore:column 'pulse' alone tells the class")
 def test_pymc_replicates_each_class_and_each_site():
     rng = np.random.default_rng(0)
     ward = rng.integers(4, size=400)

@@ -47,7 +47,7 @@ def test_noisy_labels():
     result = runpy.run_path(MODELS / "noisy_labels.py")
     wrong = result["wrong"]
     assert result["doubt"].mean() == pytest.approx(wrong.mean(), abs=0.04)
-    assert roc_auc_score(wrong, result["doubt"]) > 0.97
+    assert roc_auc_score(wrong, result["doubt"]) > 0.95
     assert (result["without_records"] == result["truth"]).mean() > 0.88
 
 

@@ -1,4 +1,5 @@
 import unicodedata
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -73,7 +74,10 @@ def test_tiny_numbers_are_as_in_any_other_unit(kind, unit, features):
     assert_allclose(kind(features).fit(tiny, Y).predict_proba(tiny), expected, atol=1e-5)
 
 
-@pytest.mark.parametrize("kind", [bnb.NaiveBayes, bnb.BayesianNaiveBayes])
+@pytest.mark.filterwarnings("ignore:the unlabelled rows were shared")
+@pytest.mark.parametrize(
+    "kind", [bnb.NaiveBayes, partial(bnb.BayesianNaiveBayes, inference="exact")]
+)
 def test_unlabelled_rows_of_tiny_numbers_are_as_in_any_other_unit(kind):
     usual, tiny = (kind().fit(x[:10], Y[:10], unlabelled=x[10:]) for x in (X, X * 1e-200))
     assert usual.class_count_.sum() > 11

@@ -13,7 +13,7 @@ import bayesnb as bnb
 from bayesnb.inference.compat import group_of
 from bayesnb.inference.relabelling import consistent_orders, reordered
 
-SHORT = {"draws": 500, "chains": 2, "random_state": 0}
+SHORT = {"draws": 1500, "chains": 2, "random_state": 0}
 
 
 def test_draws_that_swap_the_classes_are_swapped_back():
@@ -28,7 +28,7 @@ def test_draws_that_swap_the_classes_are_swapped_back():
 
 @pytest.mark.slow
 def test_raters_are_combined_as_well_as_by_their_true_skills():
-    X, truth, oracle = raters(1500, np.random.default_rng(0))
+    X, truth, oracle = raters(900, np.random.default_rng(0))
     diagonal = bnb.Dirichlet(pd.DataFrame(1 + 2 * np.eye(3)))
     model = bnb.LatentClassModel(bnb.Categorical(level_prob=diagonal), classes=3, **SHORT).fit(X)
     votes = np.stack([(k == X).sum(axis=1) for k in range(3)], axis=1)
@@ -91,7 +91,7 @@ def test_dependent_tests_are_named_and_a_likelihood_cures_them():
     rng = np.random.default_rng(0)
     X, _ = results_of([[0.15] * 5, [0.8] * 5], [0.7, 0.3], 3000, rng)
     X["test 1"] = X["test 1"].where(rng.random(3000) < 0.4, X["test 0"])
-    with pytest.warns(bnb.Notice, match="columns 'test 0' and 'test 1' depend on each other"):
+    with pytest.warns(bnb.Notice, match="columns 'test 0' and 'test 1'.* depend on each other"):
         naive = bnb.LatentClassModel(**SHORT).fit(X)
     cured = bnb.LatentClassModel(
         {("test 0", "test 1"): bnb.Likelihood(second_given_first)}, **SHORT

@@ -123,7 +123,8 @@ def test_an_id_that_fixes_the_label_gets_a_notice(spell):
     table = pd.DataFrame(X).add_prefix("x")
     with pytest.warns(bnb.Notice, match="'subject' repeats.*groups="):
         fitted(table.assign(subject=[spell(n) for n in groups]), y)
-    fitted(table.assign(score=groups + 100 * y), y)  # a strong measurement gets none
+    with pytest.warns(bnb.Notice, match="'score' alone tells the class"):  # and is taken for no id
+        fitted(table.assign(score=groups + 100 * y), y)
 
 
 def test_copies_are_one_observation(clinic):

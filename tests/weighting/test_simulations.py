@@ -50,7 +50,7 @@ def test_a_few_informative_columns_are_found_in_a_wide_table():
     X, y = np.random.default_rng(0).normal(size=(300, 2000)), np.arange(300) % 2
     X[:, [7, 1500]] += 2.5 * y[:, None]
     model = fitted(X[:100], y[:100])
-    assert model.weights_.index[:3].tolist() == ["7", "1500", "0 and 1,997 more"]
+    assert set(model.importance(X[100:]).index[:2]) == {7, 1500}
     assert model.score(X[100:], y[100:]) > 0.9
 
 
