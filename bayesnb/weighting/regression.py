@@ -20,6 +20,7 @@ from bayesnb.model.blocks import batches
 from bayesnb.notices import notify
 from bayesnb.weighting.settings import SETTINGS
 from bayesnb.weighting.terms.prior import WeightPrior, weight_prior
+from bayesnb.weighting.terms.settings import TERM_SETTINGS
 
 
 class CoefficientPrior(NamedTuple):
@@ -55,7 +56,9 @@ class Regression:
         terms = len(self.priors)
         rate = np.zeros(terms + len(self.log_prior))
         precision = np.eye(len(rate)) / SETTINGS.bias_sd**2
-        rate[:terms], precision[:terms, :terms] = weight_prior(self._adapted_priors())
+        size = SETTINGS.prior_size(self.observations)
+        pool_sd = TERM_SETTINGS.pool_sd * size**SETTINGS.pool_sd_power
+        rate[:terms], precision[:terms, :terms] = weight_prior(self._adapted_priors(), pool_sd)
         return CoefficientPrior(rate, precision)
 
     @cached_property

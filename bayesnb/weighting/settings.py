@@ -120,6 +120,8 @@ class Settings:
     """With fewer rows than this, they change no further."""
     prior_sd_power: float = 0.45
     """At 40 rows, a weight's prior then has about a quarter of its spread."""
+    pool_sd_power: float = 0.3
+    """The common level of a pool is tightened less, since all of its terms speak for it."""
     max_weight_sd: float = 1.0
     """A weight far above 1 only makes up for evidence that is weaker left out than in use."""
     max_eased_rate: float = 3.0

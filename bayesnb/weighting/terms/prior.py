@@ -33,7 +33,9 @@ RARE_VALUE_PRIOR = WeightPrior(
 """A column that is judged by its counts. A negative rate moves the normal's centre up."""
 
 
-def weight_prior(priors: Sequence[WeightPrior]) -> tuple[np.ndarray, np.ndarray]:
+def weight_prior(
+    priors: Sequence[WeightPrior], pool_sd: float = TERM_SETTINGS.pool_sd
+) -> tuple[np.ndarray, np.ndarray]:
     """Give `rate` and `precision` of the log density `-rate @ w - w @ precision @ w / 2`, `w >= 0`.
 
     Each pool's level is integrated out. The `m` weights in a pool then have the covariance
@@ -44,7 +46,7 @@ def weight_prior(priors: Sequence[WeightPrior]) -> tuple[np.ndarray, np.ndarray]
     variance = np.array([prior.sd for prior in priors]) ** 2
     pool = np.array([prior.pool for prior in priors], str)
     in_one_pool = (pool[:, None] == pool) & (pool != "")
-    pool_variance = TERM_SETTINGS.pool_sd**2
+    pool_variance = pool_sd**2
     pull = pool_variance / (variance + np.count_nonzero(in_one_pool, axis=1) * pool_variance)
     precision = (np.eye(len(pool)) - np.where(in_one_pool, pull, 0)) / variance
     return rate, precision
