@@ -6,15 +6,19 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from sklearn.model_selection import StratifiedGroupKFold, StratifiedKFold
+from sklearn.model_selection import StratifiedGroupKFold, StratifiedKFold, StratifiedShuffleSplit
 
 SMALLEST_CLASS = 10
 MAX_TABLE_ROWS = 4000
+TINY_ROWS = 40
 PATTERNS = {
     "tables": ["tabular/*.csv"],
     "corpora": ["text/*.csv"],
     "grouped": ["grouped/*.csv"],
     "large": ["tabular/adult.csv", "tabular/letter.csv", "large/*.csv.gz"],
+    "wide": ["wide/*.csv.gz"],
+    "tiny": ["tabular/*.csv"],
+    "dated": ["dated/*.csv.gz"],
 }
 
 
@@ -45,3 +49,15 @@ def read(path, target="class", most=None):
 def folds(y, groups=None):
     kind = StratifiedKFold if groups is None else StratifiedGroupKFold
     return list(kind(5, shuffle=True, random_state=0).split(y, y, groups))
+
+
+def splits(suite, X, y, groups):
+    """The training and test rows. A table with a class under a tenth is not in the tiny suite."""
+    if suite == "dated":
+        return [np.split(np.argsort(X["date"].to_numpy(), kind="stable"), [len(y) * 3 // 4])]
+    if suite == "tiny":
+        if np.bincount(y).min() < len(y) / 10:
+            return []
+        sizes = {"train_size": TINY_ROWS, "test_size": min(1000, len(y) - TINY_ROWS)}
+        return list(StratifiedShuffleSplit(5, **sizes, random_state=0).split(y, y))
+    return folds(y, groups)[: 1 if suite == "large" else 5]

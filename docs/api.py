@@ -1,20 +1,48 @@
-"""Builds the API reference from the docstrings, into build/api."""
+"""Builds the manual, the notebooks and the API reference as one site, in build/site."""
 
+import shutil
+import sys
 from pathlib import Path
 
-import pdoc
+from sphinx.cmd.build import build_main
 
-import bayesnb as bnb
+ROOT = Path(__file__).parents[1]
+SOURCE = ROOT / "build" / "source"
+MODULES = ["bayesnb", "bayesnb.calibration", "bayesnb.diagnostics", "bayesnb.plots", "bayesnb.families"]
+NOTEBOOKS = sorted((ROOT / "notebooks").glob("*.ipynb"), key=lambda p: int(p.name.split("_")[0]))
+CONTENTS = {
+    "First steps": ["docs/tasks", "docs/scikit-learn"],
+    "How to": [
+        "docs/reading-a-model",
+        "docs/families",
+        "docs/own-model",
+        "docs/unknown-labels",
+        "docs/populations",
+        "docs/calibration",
+        "docs/studies",
+        "docs/adding-a-family",
+    ],
+    "How it works": ["docs/models", "docs/evidence-weights", "docs/quality", "docs/performance"],
+    "Notebooks": [f"notebooks/{path.stem}" for path in NOTEBOOKS],
+    "Reference": ["docs/command-line", *MODULES, "docs/architecture"],
+}
 
-# pdoc leaves out what a class inherits from a private base, and lists what scikit-learn generates.
-for classifier in (bnb.NaiveBayes, bnb.BayesianNaiveBayes, bnb.CalibratedNaiveBayes):
-    for base in classifier.__mro__[1:]:
-        if base.__module__.startswith("bayesnb."):
-            for name, member in vars(base).items():
-                if not name.startswith("_") and name not in vars(classifier):
-                    setattr(classifier, name, member)
-    for name in [name for name in vars(classifier) if name.endswith("_request")]:
-        delattr(classifier, name)
 
-pdoc.render.configure(docformat="numpy", show_source=False)
-pdoc.pdoc("bayesnb", output_directory=Path("build/api"))
+def write_source():
+    """Copy the pages as they lie in the repository, so that their links hold."""
+    shutil.rmtree(SOURCE, ignore_errors=True)
+    for folder in ("docs", "models", "notebooks"):
+        shutil.copytree(ROOT / folder, SOURCE / folder)
+    index = (ROOT / "README.md").read_text("utf-8")
+    for caption, pages in CONTENTS.items():
+        index += "\n".join(["\n```{toctree}", ":hidden:", f":caption: {caption}", *pages, "```\n"])
+    (SOURCE / "index.md").write_text(index, "utf-8")
+    for module in MODULES:
+        (SOURCE / f"{module}.rst").write_text(f"{module}\n{'=' * 30}\n\n.. automodule:: {module}\n")
+
+
+if __name__ == "__main__":
+    write_source()
+    site = ROOT / "build" / "site"
+    options = ["--quiet", "--fail-on-warning", "--conf-dir", ROOT / "docs"]
+    sys.exit(build_main([str(each) for each in (*options, SOURCE, site)]))

@@ -7,11 +7,15 @@ from sklearn.datasets import load_breast_cancer
 
 import bayesnb as bnb
 
-data = load_breast_cancer()
-y = data.target_names[data.target]
-proba = bnb.study(data.data, y, models=["point", "calibrated"]).predictions["proba"]
+X, y = load_breast_cancer(return_X_y=True, as_frame=True)
+y = y.map({0: "malignant", 1: "benign"})
+posterior = bnb.BayesianNaiveBayes(random_state=0).fit(X, y)
+proba = bnb.study(X, y, models=["posterior", "calibrated"]).predictions["proba"]
 
-figure, axes = plt.subplots(1, 2, figsize=(8, 4.2), layout="constrained")
-for ax, model, name in zip(axes, proba, ["NaiveBayes", "CalibratedNaiveBayes"], strict=True):
+figure, axes = plt.subplots(1, 3, figsize=(12, 4.2), layout="constrained")
+bnb.plots.densities(posterior, X, y, "worst radius", ax=axes[0])
+axes[0].set_title("The posterior of one column, with 90% bands")
+names = ["BayesianNaiveBayes", "CalibratedNaiveBayes"]
+for ax, model, name in zip(axes[1:], proba, names, strict=True):
     bnb.plots.reliability(y, model.values, ax=ax).set_title(f"{name}, out of fold")
 figure.savefig(Path(__file__).with_suffix(".png"), dpi=90)

@@ -14,6 +14,7 @@ import bayesnb as bnb
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+SLOW_PAGES = ("studies", "own-model", "unknown-labels")
 BLOCK = re.compile(r"^```python\n(.*?)^```\n(?:\n```text\n(.*?)^```)?", re.MULTILINE | re.DOTALL)
 
 
@@ -21,7 +22,7 @@ BLOCK = re.compile(r"^```python\n(.*?)^```\n(?:\n```text\n(.*?)^```)?", re.MULTI
 @pytest.mark.parametrize(
     "page",
     [
-        pytest.param(page, marks=pytest.mark.slow if page.name == "studies.md" else ())
+        pytest.param(page, marks=pytest.mark.slow if page.stem in SLOW_PAGES else ())
         for page in PAGES
         if BLOCK.search(page.read_text("utf-8"))
     ],

@@ -9,7 +9,7 @@ import xarray as xr
 from bayesnb.inference import compat
 from bayesnb.inference.convergence import warn_of_convergence
 from bayesnb.inference.coords import NamedBlock, named_blocks
-from bayesnb.inference.own_draws import draws_of, with_block_draws, with_rest_of_trace  # noqa: F401
+from bayesnb.inference.own_draws import with_block_draws, with_rest_of_trace
 from bayesnb.inputs.schema import listing, suggest
 from bayesnb.inputs.validation import require_count
 from bayesnb.limits import require_room
@@ -202,6 +202,3 @@ def _nuts_options(given: Mapping[str, Any]) -> dict[str, Any]:
                 )
             options[name] = value
     return {"target_accept": _TARGET_ACCEPT} | options
-
-
-_warn_convergence = warn_of_convergence
