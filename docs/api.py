@@ -8,7 +8,13 @@ from sphinx.cmd.build import build_main
 
 ROOT = Path(__file__).parents[1]
 SOURCE = ROOT / "build" / "source"
-MODULES = ["bayesnb", "bayesnb.calibration", "bayesnb.diagnostics", "bayesnb.plots", "bayesnb.families"]
+MODULES = [
+    "bayesnb",
+    "bayesnb.calibration",
+    "bayesnb.diagnostics",
+    "bayesnb.plots",
+    "bayesnb.families",
+]
 NOTEBOOKS = sorted((ROOT / "notebooks").glob("*.ipynb"), key=lambda p: int(p.name.split("_")[0]))
 CONTENTS = {
     "First steps": ["docs/tasks", "docs/scikit-learn"],

@@ -13,7 +13,10 @@ nb_execution_mode = "off"
 
 autodoc_member_order = "bysource"
 autodoc_typehints = "none"
-autodoc_default_options = {"members": True, "inherited-members": "BaseEstimator, tuple, dict, BaseException"}
+autodoc_default_options = {
+    "members": True,
+    "inherited-members": "BaseEstimator, tuple, dict, BaseException",
+}
 napoleon_use_ivar = True
 napoleon_use_param = False
 napoleon_use_rtype = False

@@ -63,12 +63,25 @@ def count_many_levels(table: Table, position: int) -> int:
 def _distinct(table: Table, position: int) -> tuple[np.ndarray, list[Any]]:
     if isinstance(table, FewRows):
         seen: dict[Any, int] = {}
-        cells = table.listed(position)
-        return np.array([-1 if v is None else seen.setdefault(v, len(seen)) for v in cells], int), [
-            *seen
+        places = [
+            -1 if v is None else seen.setdefault(v, len(seen)) for v in table.listed(position)
         ]
-    codes, found = pd.factorize(table.column(position), size_hint=64)
-    return codes, found.tolist()
+        return np.array(places, int), list(seen)
+    column = table.column(position)
+    if isinstance(column.array, pd.Categorical):
+        return _used_categories(column.array)
+    codes, levels = pd.factorize(column, size_hint=64)
+    return codes, levels.tolist()
+
+
+def _used_categories(cells: pd.Categorical) -> tuple[np.ndarray, list[Any]]:
+    """Renumber the categories that occur, which is much faster than hashing their codes."""
+    codes = cells.codes.astype(int)
+    is_used = np.zeros(len(cells.categories) + 1, bool)
+    is_used[codes] = True
+    is_used[-1] = False  # the place of a missing cell
+    places = np.where(is_used, is_used.cumsum() - 1, -1)
+    return places.take(codes), cells.categories[is_used[:-1]].tolist()
 
 
 def in_order(levels: Iterable[Level]) -> tuple[Level, ...]:

@@ -248,7 +248,7 @@ def find_leaves(
             node = waiting[pending, 0]
             start = waiting[pending, 1]
             stop = waiting[pending, 2]
-            source = waiting[pending, 3]
+            source = np.uintp(waiting[pending, 3])
             child = np.int64(nodes[node, CHILD])
             if child < 0:
                 for i in range(start, stop):
@@ -258,21 +258,20 @@ def find_leaves(
             column = nodes[node, COLUMN]
             threshold = nodes[node, THRESHOLD]
             first_code = starts[column]
-            target = 1 - source
-            front = np.uint32(start)
-            back = np.uint32(stop - 1)
-            for i in range(start, stop):
-                row = lists[source, np.uint32(i)]
-                code = codes[np.uint32(column), row] + first_code
+            target = np.uintp(1) - source
+            last = np.uintp(stop - 1)
+            above = np.uintp(0)
+            for i in range(np.uintp(start), np.uintp(stop)):
+                row = lists[source, i]
+                code = codes[np.uintp(column), row] + first_code
                 if code < first_code:
                     code = fill[_fill_row(tree, column, salts[row], len(fill)), column]
-                step_back = np.uint32(positions[tree, np.uint32(code)] > threshold)
-                lists[target, front] = row
-                lists[target, back] = row
-                front = np.uint32(front + np.uint32(1) - step_back)
-                back = np.uint32(back - step_back)
+                step_back = np.uintp(positions[tree, np.uintp(code)] > threshold)
+                lists[target, i - above] = row
+                lists[target, last - above] = row
+                above += step_back
 
-            middle = np.int64(front)
+            middle = stop - np.int64(above)
             if middle < stop:
                 _push(waiting, pending, child + 1, middle, stop, target)
                 pending += 1

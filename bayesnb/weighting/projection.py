@@ -60,7 +60,10 @@ class Projection(Record):
         `completeness`, of shape (rows, terms), is the share of its cells that each term has. A
         term for which it is negative keeps its weight, and is handed none.
         """
-        patterns, pattern_of_row = np.unique(completeness, axis=0, return_inverse=True)
+        # Rows sort several times faster as strings of bytes.
+        as_bytes = np.ascontiguousarray(completeness).view(f"V{completeness[0].nbytes}").ravel()
+        _, first, pattern_of_row = np.unique(as_bytes, return_index=True, return_inverse=True)
+        patterns = completeness[first]
         order = np.argsort(pattern_of_row, kind="stable")
         ends = np.cumsum(np.bincount(pattern_of_row))
         for pattern, rows in zip(patterns, np.split(order, ends[:-1]), strict=True):

@@ -90,9 +90,11 @@ class RareValues(Record):
         return self.parts[np.logical_and.reduceat(self.counted, self.stats.starts)]
 
     def _counted_values(self, derived: DerivedFeatures) -> _Values:
-        cells = self._cells(derived)
-        rows, columns = np.nonzero(np.append(self.counted, False)[cells])
-        return _Values(rows, self.parts[columns], cells[rows, columns])
+        codes = derived.codes[self.columns]
+        places = codes + offsets(derived.discretizer.sizes[self.columns])[:, None]
+        is_counted = np.append(self.counted, False)[self.cell_of_code].take(places)
+        columns, rows = np.divmod(np.flatnonzero(is_counted & (codes >= 0)), codes.shape[1])
+        return _Values(rows, self.parts[columns], self.cell_of_code[places[columns, rows]])
 
     def _log_ratio(self, observed: np.ndarray, cells: np.ndarray, strength: float) -> np.ndarray:
         expected = _class_shares(self.stats).T[cells] * observed.sum(axis=1, keepdims=True)
