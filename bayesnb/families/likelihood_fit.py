@@ -328,7 +328,8 @@ def _checksum(fit: FunctionFit, densities: "TracedDensities") -> np.ndarray:
 def _require_unchanged(fit: FunctionFit, densities: "TracedDensities") -> None:
     shapes = {name: value.type.shape for name, value in densities.trace.stand_ins.items()}
     has_same_variables = shapes == {name: value.shape for name, value in fit.mode.items()}
-    if not (has_same_variables and np.allclose(_checksum(fit, densities), fit.checksum, 1e-5)):
+    checksum = np.asarray(fit.checksum)
+    if not (has_same_variables and np.allclose(_checksum(fit, densities), checksum, 1e-5)):
         raise ValueError(
             f"the function {function_name(fit.function)} is not the one that this model was fitted "
             "with; give that one, or fit again"

@@ -13,7 +13,7 @@ from bayesnb.families.description import Description
 from bayesnb.families.labelled import Axes
 from bayesnb.families.namespace import VariableNamespace
 from bayesnb.families.priors import aligned_fields, check_broadcastable, require_positive
-from bayesnb.families.shared.moments import Moments, ratio
+from bayesnb.families.shared.moments import Moments
 from bayesnb.families.shared.strength import StrengthGrid, common_errors
 from bayesnb.inputs.labels import Labels
 from bayesnb.inputs.table import Table
@@ -122,7 +122,7 @@ class Poisson(ConjugateFamily):
         errors = common_errors(prior.beta, stats.count, len(draws["rate"]), rng)
         if errors is None:
             return draws
-        events = np.maximum(stats.pooled.mean, ratio(1, stats.pooled.count) + 1e-9)
+        events = np.maximum(stats.pooled.mean, 1 / np.maximum(stats.pooled.count, 1))
         return {"rate": draws["rate"] * np.exp(errors / np.sqrt(events))}
 
     def log_prior(self, prior: GammaPrior, draws: Parameters) -> np.ndarray:

@@ -18,7 +18,7 @@ def warn_of_convergence(posterior: xr.Dataset, sample_stats: xr.Dataset) -> None
     worst = max(np.fmax.reduce(values.values, None, initial=0) for values in r_hat.values())
     fewest = min(np.fmin.reduce(values.values, None, initial=np.inf) for values in ess.values())
     max_r_hat = _MAX_R_HAT
-    min_ess = _MIN_ESS_PER_CHAIN * posterior.sizes["chain"]
+    min_ess: float = _MIN_ESS_PER_CHAIN * posterior.sizes["chain"]
     if not was_sampled(sample_stats):
         # These may be a few independent draws, whose R-hat is above one by chance alone.
         max_r_hat = max(_MAX_R_HAT, 1 + 12 / posterior.sizes["draw"])

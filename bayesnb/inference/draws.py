@@ -42,7 +42,7 @@ def posterior_groups(model: Model) -> dict[str, xr.Dataset]:
     sampled = groups.pop("posterior", xr.Dataset())
     rng = stream_rng(model, Stream.FREE_VARIABLES)
     variables: dict[str, Any] = {"class_prob": (("label",), model.class_prob_draws(draws))}
-    auxiliary = {}
+    auxiliary: dict[str, Any] = {}
     for each in named:
         drawn = model.block_draws(each.number, draws)
         variables |= each.variables(drawn)

@@ -206,7 +206,7 @@ def _residuals(values: np.ndarray, proba: np.ndarray, weights: np.ndarray) -> np
 def _covariance(values: np.ndarray, proba: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """Return the summed cross-products of the features within classes."""
     by_class = zip(proba.T * weights, _residuals(values, proba, weights), strict=True)
-    return sum((residuals.T * shares) @ residuals for shares, residuals in by_class)
+    return np.sum([(residuals.T * shares) @ residuals for shares, residuals in by_class], axis=0)
 
 
 def _variance_and_scale(

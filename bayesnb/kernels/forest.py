@@ -199,7 +199,7 @@ def _best_edge(
 @loop
 def _lowest_bit(bits: int) -> int:
     """Give the place of the lowest bit that is set, by the exponent of its value as a float."""
-    return (np.float64(bits & -bits).view(np.int64) >> 52) - 1023
+    return int(np.float64(bits & -bits).view(np.int64) >> 52) - 1023
 
 
 @loop

@@ -61,8 +61,8 @@ def grow_together(
         cuts = np.full((len(tree), 2), -1)
         trees_by_depth.append(tree)
         cuts_by_depth.append(cuts)
-        totals = np.bincount(rows.node * classes + rows.labels, rows.weights, len(tree) * classes)
-        totals = totals.reshape(len(tree), classes)
+        cells = rows.node * classes + rows.labels
+        totals = np.bincount(cells, rows.weights, len(tree) * classes).reshape(len(tree), classes)
         is_open = (np.count_nonzero(totals, axis=1) > 1) & (totals.sum(axis=1) >= min_weight[tree])
         if depth == MAX_DEPTH or not is_open.any():
             break

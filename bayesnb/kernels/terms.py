@@ -50,9 +50,10 @@ def add_damped(evidence: np.ndarray, weight: np.ndarray, knee: float, out: np.nd
                 even = weight[terms - 1] * shortfall[i, k, terms - 1] if terms % 2 else 0.0
                 odd = 0.0
                 for pair in range(terms // 2):
-                    t = np.uintp(2 * pair)
-                    even += weight[t] * shortfall[i, k, t]
-                    odd += weight[t + np.uintp(1)] * shortfall[i, k, t + np.uintp(1)]
+                    first = np.uintp(2 * pair)
+                    second = first + np.uintp(1)
+                    even += weight[first] * shortfall[i, k, first]
+                    odd += weight[second] * shortfall[i, k, second]
                 out[start + i, k] -= knee * (even + odd)
 
 
@@ -175,7 +176,7 @@ def locate(
         for i in range(len(x)):
             value = x[i, j]
             # A binary search without branches.
-            code = 0
+            code = np.intp(0)
             for step in (128, 64, 32, 16, 8, 4, 2, 1):
                 code += step * np.intp(column_edges[np.uint32(code + step - 1)] <= value)
 

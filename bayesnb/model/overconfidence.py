@@ -1,5 +1,6 @@
 """Checking a generative model on some of its own rows, so that printing it says what is amiss."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -8,7 +9,7 @@ from scipy.special import entr
 from bayesnb.families.shared.moments import ratio
 from bayesnb.inputs.labels import Labels
 from bayesnb.inputs.table import Table
-from bayesnb.model.blocks import ExactBlock
+from bayesnb.model.blocks import Block, ExactBlock
 from bayesnb.model.fitted import Model, softmax
 from bayesnb.model.row_sample import RowSample, spread_positions
 from bayesnb.model.training_summary import SelfCheck
@@ -30,7 +31,7 @@ def with_self_check(model: Model, sample: RowSample) -> Model:
     if np.count_nonzero(y.count) < 2:
         return model
 
-    evidence = _left_out_evidence(model, sample.table.rows(positions), y)
+    evidence = left_out_evidence(model.blocks, sample.table.rows(positions), y)
     shares = y.count / y.count.sum()
     log_proba = softmax(evidence.sum(axis=1) + np.log(shares + 1e-300), log=True)
     of_labels = log_proba[np.arange(len(y.codes)), y.codes]
@@ -42,12 +43,14 @@ def with_self_check(model: Model, sample: RowSample) -> Model:
     return replace(model, training=replace(model.training, self_check=check))
 
 
-def _left_out_evidence(model: Model, table: Table, y: Labels) -> np.ndarray:
+def left_out_evidence(blocks: Sequence[Block], table: Table, y: Labels) -> np.ndarray:
     """Return each term's evidence. A block without a closed form keeps the row in its fit."""
     parts = []
-    for block in model.blocks:
-        is_exact = isinstance(block, ExactBlock)
-        parts.append(block.loo_evidence(table, y) if is_exact else block.evidence(table))
+    for block in blocks:
+        if isinstance(block, ExactBlock):
+            parts.append(block.loo_evidence(table, y))
+        else:
+            parts.append(block.evidence(table))
     return np.concatenate(parts, axis=1)
 
 

@@ -12,9 +12,10 @@ import numpy as np
 from bayesnb.inputs.labels import Labels
 from bayesnb.inputs.schema import Schema
 from bayesnb.inputs.table import FrameTable, Table, as_table
-from bayesnb.model.blocks import Block, ExactBlock
+from bayesnb.model.blocks import Block
 from bayesnb.model.fitted import exact_blocks, softmax
 from bayesnb.model.latent_search import Solution
+from bayesnb.model.overconfidence import left_out_evidence
 from bayesnb.model.partly_labelled import (
     UNKNOWN,
     PartlyLabelled,
@@ -118,13 +119,8 @@ def with_unlabelled(specification: Specification, given: Table, y: Labels) -> Un
 
 
 def _left_out_brier(blocks: list[Block], table: Table, y: Labels) -> float:
-    """At the labelled rows' own class shares. A block without a closed form keeps the row."""
-    logits = np.log(y.count + 1e-300) + sum(
-        (
-            block.loo_evidence(table, y) if isinstance(block, ExactBlock) else block.evidence(table)
-        ).sum(axis=1)
-        for block in blocks
-    )
+    """Return the summed Brier score of the labelled rows, at their own class shares."""
+    logits = np.log(y.count + 1e-300) + left_out_evidence(blocks, table, y).sum(axis=1)
     return y.weights @ ((softmax(logits) - np.eye(len(y.classes))[y.codes]) ** 2).sum(axis=1)
 
 

@@ -184,7 +184,8 @@ def _draw_curves(
                 ha="left" if atom < points.mean() else "right",
             )
     for atom in support.atoms:
-        ax.get_legend().set_loc("upper right" if atom < points.mean() else "upper left")
+        legend: Any = ax.get_legend()
+        legend.set_loc("upper right" if atom < points.mean() else "upper left")
         ax.axvline(atom, color=GREY, linestyle=":", linewidth=1)
     ax.set_ylabel("Density")
 

@@ -50,7 +50,7 @@ def positions_of(specification: Specification, table: Table) -> Positions | None
     numbers = [position for position, is_number in columns[::step] if is_number]
     categories = [position for position, is_number in columns[::step] if not is_number]
 
-    floats = table.columns(np.array(numbers)).floats().T if numbers else []
+    floats = table.columns(np.array(numbers)).floats().T if numbers else np.empty((0, 0))
     scales = [_of_numbers(column) for column in floats]
     scales += [_of_levels(table, position) for position in categories]
     varying = np.flatnonzero([np.ptp(ranks) > 0 for ranks, _ in scales])
@@ -66,7 +66,7 @@ def _of_numbers(column: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     values = np.full(len(column), 100 * _MISSING)
     present = ~np.isnan(column)
     distinct, which, counts = np.unique(column[present], return_inverse=True, return_counts=True)
-    ranks[present] = ((np.cumsum(counts) - counts / 2) / max(counts.sum(), 1))[which]
+    ranks[present] = ((np.cumsum(counts) - counts / 2) / max(int(counts.sum()), 1))[which]
     if len(distinct) > 1:
         scaled = (column[present] - distinct[0]) / (distinct[-1] - distinct[0])
         values[present] = _SD * scaled / scaled.std()

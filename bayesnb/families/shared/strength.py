@@ -7,7 +7,7 @@ that strength is limited. Thousands of columns can show both. Those that look al
 strength that they have in common, however great it is.
 """
 
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 from scipy.special import logsumexp, softmax
@@ -30,7 +30,8 @@ _LEAST_COMMON_STRENGTH = 0.25
 _LOG_ODDS_OF_NO_DIFFERENCE = 5.0
 
 
-class StrengthGrid(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class StrengthGrid:
     """The log marginal likelihood `fit` of each column at some strengths, in rising order.
 
     `fit` has the shape (grid, columns), and `rows` broadcasts to it. A column by itself chooses

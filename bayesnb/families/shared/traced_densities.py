@@ -109,12 +109,12 @@ def _with_inverses(density: Any) -> Any:
 
     replacements = {}
     for variable in ancestors([density]):
-        solve = getattr(variable.owner and variable.owner.op, "core_op", None)
+        solve: Any = getattr(variable.owner and variable.owner.op, "core_op", None)
         if type(solve).__name__ == "SolveTriangular" and solve.b_ndim == 1:
             matrix, vectors = variable.owner.inputs
             identity = pt.eye(matrix.shape[-1])
             inverse = pt.linalg.solve_triangular(
                 matrix, identity, lower=solve.lower, unit_diagonal=solve.unit_diagonal, b_ndim=2
             )
-            replacements[variable] = pt.matmul(inverse, vectors[..., None])[..., 0]
+            replacements[variable] = (inverse @ vectors[..., None])[..., 0]
     return graph_replace(density, replacements, strict=False) if replacements else density

@@ -150,7 +150,7 @@ def trace(
         cuts = {free: stand_ins[free.name] for free in model.free_RVs if free in used}
         return graph_replace(graph, cuts, strict=False)
 
-    terms = []
+    terms: list[Term] = []
     for name, variable, value in observations:
         # PyMC does not let a variable share its name with the dimension of its column's levels.
         in_model = f"{name}_observed" if name in coords else name

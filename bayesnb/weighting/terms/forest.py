@@ -34,7 +34,7 @@ class _NodeCounts(NamedTuple):
     """What leaving a row out needs of every node."""
 
     parents: np.ndarray
-    count: np.ndarray
+    class_counts: np.ndarray
     totals: np.ndarray
 
 

@@ -143,14 +143,15 @@ class _Nursery:
         y = self.y.rows(rows)
         codes = self.codes.take(rows, axis=1)
         if codes.min(initial=0) < 0:
-            column, row = np.nonzero(codes < 0)
-            stand_in = fill_row(tree, column, self.salts[rows[row]], len(self.fill))
-            codes[column, row] = self.fill[stand_in, column]
+            gap_columns, gap_rows = np.nonzero(codes < 0)
+            stand_in = fill_row(tree, gap_columns, self.salts[rows[gap_rows]], len(self.fill))
+            codes[gap_columns, gap_rows] = self.fill[stand_in, gap_columns]
 
         # Bins keep their order, and each tree gives the levels of a category one of its own.
         positions = self.own_order.astype(np.uint8)
         for column in self.categories:
-            start, size = self.starts[column], self.sizes[column]
+            start = self.starts[column]
+            size = self.sizes[column]
             positions[start : start + size] = _ordered_levels(codes[column] - start, size, y, rng)
 
         # A tree of `max_leaves` has cut nodes down to about twice their mean weight.

@@ -71,9 +71,16 @@ class WideDesign(Record):
         if categories:
             levels = Categorical().statistics(table.columns(np.array(categories)), y)
             indicated = np.concatenate([_indicated(count) for count in levels.by_column])
-        none = np.empty(0)
         bare = cls(
-            np.array(numbers, int), np.array(categories, int), levels, indicated, *[none] * 4, 0
+            numbers=np.array(numbers, int),
+            categories=np.array(categories, int),
+            levels=levels,
+            indicated=indicated,
+            centre=np.empty(0),
+            spread=np.empty(0),
+            lowest=np.empty(0),
+            highest=np.empty(0),
+            max_rows=0,
         )
 
         x = bare._features(table)
