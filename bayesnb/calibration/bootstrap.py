@@ -172,7 +172,8 @@ def reweight(
 
 def widening(groups: ArrayLike | None, blocks: NDArray, ci_prob: float) -> float:
     """The factor that takes a bootstrap interval from few `groups` to Student's."""
-    count, tail = blocks.max() + 1, tails(ci_prob)[1]
+    count = blocks.max() + 1
+    tail = tails(ci_prob)[1]
     if groups is None or count < 2:
         return 1.0 if groups is None else np.nan
     return np.sqrt((count + 1) / (count - 1)) * stdtrit(count - 1, tail) / ndtri(tail)

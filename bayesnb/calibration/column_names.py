@@ -31,8 +31,8 @@ def by_prefix(names: Iterable[str], labels: Sequence[Any]) -> dict[str, dict[Any
         key = label_key(name)
         endings = [
             (len(form), name.endswith(str(label)), label)
-            for label, own in keys.items()
-            for form in (own, f"{own})", f"{own}]")
+            for label, known_key in keys.items()
+            for form in (known_key, f"{known_key})", f"{known_key}]")
             if key.endswith(form)
         ]
         if endings:
@@ -66,11 +66,11 @@ def labels_of_columns(names: Sequence[str], labels: Sequence[Any]) -> list[Any] 
     A class that no row has is known only by what its name has after the prefix.
     """
     if len(labels) == 2 and len(names) <= 2:
-        own = [label_of_lone_column(name, labels) for name in names]
-        if len(names) == 1 and own[0] is not None:
-            return [labels[1 - labels.index(own[0])], own[0]]
-        if set(own) == set(labels):
-            return own
+        guessed = [label_of_lone_column(name, labels) for name in names]
+        if len(names) == 1 and guessed[0] is not None:
+            return [labels[1 - labels.index(guessed[0])], guessed[0]]
+        if set(guessed) == set(labels):
+            return guessed
     for prefix, columns in by_prefix(names, labels).items():
         if len(columns) == len(labels) and all(label_key(n).startswith(prefix) for n in names):
             known = {name: label for label, name in columns.items()}

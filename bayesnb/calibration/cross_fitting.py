@@ -66,10 +66,12 @@ def fitted(
     Those are `sample_weight` and `groups`, and the model gets each that its `fit` takes or,
     under metadata routing, asks for. It gets the `others` as they are.
     """
-    last, prefix = model, ""
+    last = model
+    prefix = ""
     if isinstance(model, Pipeline):
         routed = get_config()["enable_metadata_routing"]
-        last, prefix = model[-1], "" if routed else f"{model.steps[-1][0]}__"
+        last = model[-1]
+        prefix = "" if routed else f"{model.steps[-1][0]}__"
     given = {name: values[rows] for name, values in by_row.items() if values is not None}
     keywords = {prefix + name: v for name, v in given.items() if has_fit_parameter(last, name)}
     if get_config()["enable_metadata_routing"]:

@@ -77,7 +77,8 @@ def reliability(
     """
     check_choice("method", method, ("binned", "isotonic"))
     forecasts = check_forecasts(y, proba, labels, sample_weight, positive=positive)
-    quantiles, rng = tails(ci_prob), np.random.default_rng(random_state)
+    quantiles = tails(ci_prob)
+    rng = np.random.default_rng(random_state)
     curves = [
         _binned(event, bin_edges(event, bins, strategy), quantiles, rng)
         if method == "binned"
@@ -104,7 +105,8 @@ def _binned(
 def _isotonic(event: Event, quantiles: list[float], rng: np.random.Generator) -> xr.Dataset:
     distinct, index = np.unique(event.proba, return_inverse=True)
     cell = fine_cells(event)
-    pools, cells = Pools.of(event, index), Pools.of(event, cell)
+    pools = Pools.of(event, index)
+    cells = Pools.of(event, cell)
     simulated = [cells.isotonic(hits) for hits in simulate_cells(event, cell, _BAND_DRAWS, rng)]
     limits = np.quantile(simulated, quantiles, axis=0)
     centres = np.maximum.accumulate(cells.mean(cells.expected))
@@ -182,7 +184,8 @@ def goodness_of_fit(
     tests = []
     for event in check_forecasts(y, proba, labels, sample_weight, positive=positive).events(kind):
         cell = fine_cells(event)
-        cells, simulated = Pools.of(event, cell), simulate_cells(event, cell, draws, rng)
+        cells = Pools.of(event, cell)
+        simulated = simulate_cells(event, cell, draws, rng)
         ratios = _log_likelihood_ratios(cells, np.vstack([cells.hits, simulated]))
         tests.append(GoodnessOfFit(float(ratios[0]), float(np.mean(ratios >= ratios[0] - 1e-12))))
     worst = min(tests, key=lambda test: (test.pvalue, -test.statistic))

@@ -71,9 +71,9 @@ def net_benefit(
     k = forecasts.position(label)
     event = forecasts.event(k)
     prevalence = float(np.average(event.happened, weights=event.weights))
-    at = _default_thresholds(prevalence) if thresholds is None else _checked(thresholds)
+    cutoffs = _default_thresholds(prevalence) if thresholds is None else _checked(thresholds)
     blocks, shares = reweight(forecasts, groups, draws, random_state)
-    distinct, place = np.unique(at, return_inverse=True)
+    distinct, place = np.unique(cutoffs, return_inverse=True)
     reached = np.searchsorted(distinct * _ROUNDING, event.proba, side="right")
 
     def treated(which: NDArray) -> NDArray:
@@ -81,14 +81,15 @@ def net_benefit(
         by_step = shares @ sparse.csr_array((event.weights * which, (blocks, reached)), shape)
         return np.cumsum(by_step[:, :0:-1], axis=1)[:, ::-1][:, place]
 
-    odds, total = at / (1 - at), shares @ np.bincount(blocks, event.weights)
+    odds = cutoffs / (1 - cutoffs)
+    total = shares @ np.bincount(blocks, event.weights)
     benefit = (treated(event.happened) - odds * treated(~event.happened)) / total[:, None]
     spread = np.quantile(benefit[1:], tails(ci_prob), axis=0) - benefit[0]
     lower, upper = benefit[0] + widening(groups, blocks, ci_prob) * spread
-    found = {"net_benefit": benefit[0], "treat_all": prevalence - odds * (1 - prevalence)}
+    curves = {"net_benefit": benefit[0], "treat_all": prevalence - odds * (1 - prevalence)}
     return xr.Dataset(
-        {name: ("threshold", v) for name, v in (found | {"lower": lower, "upper": upper}).items()},
-        {"threshold": at},
+        {name: ("threshold", v) for name, v in (curves | {"lower": lower, "upper": upper}).items()},
+        {"threshold": cutoffs},
         {"label": str(forecasts.labels[k]), "prevalence": prevalence, "ci_prob": ci_prob},
     )
 
@@ -136,8 +137,8 @@ def _default_thresholds(prevalence: float) -> NDArray:
 
 
 def _checked(thresholds: ArrayLike) -> NDArray:
-    at = np.asarray(thresholds, dtype=float).ravel()
-    if (bad := ~((at >= 0) & (at < 1))).any() or not len(at):
-        found = f"{at[bad][0]:g}" if len(at) else "no value"
-        raise ValueError(f"thresholds has {found}; give probabilities from 0 to below 1")
-    return at
+    cutoffs = np.asarray(thresholds, dtype=float).ravel()
+    if (bad := ~((cutoffs >= 0) & (cutoffs < 1))).any() or not len(cutoffs):
+        shown = f"{cutoffs[bad][0]:g}" if len(cutoffs) else "no value"
+        raise ValueError(f"thresholds has {shown}; give probabilities from 0 to below 1")
+    return cutoffs

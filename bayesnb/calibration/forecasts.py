@@ -84,7 +84,8 @@ class Forecasts:
         """With the columns in the order of the same `labels`."""
         order = locate(labels, self.labels)
         logs = None if self.log_proba is None else self.log_proba[:, order]
-        codes, proba = np.argsort(order)[self.codes], self.proba[:, order]
+        codes = np.argsort(order)[self.codes]
+        proba = self.proba[:, order]
         return replace(self, codes=codes, proba=proba, labels=labels, log_proba=logs)
 
     def position(self, label: Any = None) -> int:
@@ -257,8 +258,8 @@ def as_columns(values: ArrayLike, name: str) -> NDArray:
 def refuse(bad: NDArray, values: NDArray, name: str, advice: str) -> None:
     """Raise on the first of `values` that is `bad`."""
     if bad.any():
-        at = np.unravel_index(bad.argmax(), bad.shape)
-        raise ValueError(f"{name} has {values[at]:.10g} in row {at[0]}; {advice}")
+        place = np.unravel_index(bad.argmax(), bad.shape)
+        raise ValueError(f"{name} has {values[place]:.10g} in row {place[0]}; {advice}")
 
 
 def _check_proba(proba: ArrayLike) -> NDArray:

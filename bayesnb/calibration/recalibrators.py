@@ -62,7 +62,9 @@ class Recalibrator(BaseEstimator, ABC):
         codes, classes = code_outcomes(y, scores.shape, labels, column_names(log_proba))
         weights = check_weights(sample_weight, len(codes))
         kept = weights > 0
-        scores, codes, weights = scores[kept], codes[kept], weights[kept]
+        scores = scores[kept]
+        codes = codes[kept]
+        weights = weights[kept]
         targets = np.zeros_like(scores)
         targets[np.arange(len(codes)), codes] = weights
         self.classes_ = classes
@@ -123,7 +125,8 @@ class Recalibrator(BaseEstimator, ABC):
 def _smoothed(targets: NDArray) -> NDArray:
     """After Platt (1999): a pseudo-count of 0.1, shared among the labels, keeps a fit finite where
     the classes are separable or one is absent."""
-    total, weights = targets.sum(), targets.sum(axis=1, keepdims=True)
+    total = targets.sum()
+    weights = targets.sum(axis=1, keepdims=True)
     return (total * targets + 0.1 * weights / targets.shape[1]) / (total + 0.1)
 
 
@@ -169,7 +172,8 @@ class _Scaling(Recalibrator):
         self.damp = damp
 
     def _fit(self, scores: NDArray, targets: NDArray) -> None:
-        total, targets = targets.sum(), _smoothed(targets)
+        total = targets.sum()
+        targets = _smoothed(targets)
         saturated = self.damp and scores.min() < np.log(EPSILON)
         fits = []
         for damping in (np.inf, 1000.0, 30.0, 4.0) if saturated else (np.inf,):
@@ -305,9 +309,11 @@ class DirichletScaling(_Scaling):
                 loss += cross_entropy(affine(scores[test], *fitted), targets[test])
             return loss
 
-        penalty, loss = 1000.0, held_out_loss(1000.0)
+        penalty = 1000.0
+        loss = held_out_loss(1000.0)
         while penalty > 1 and (weaker := held_out_loss(penalty / 10)) < loss:
-            penalty, loss = penalty / 10, weaker
+            penalty = penalty / 10
+            loss = weaker
         return fit_affine(scores, targets, diagonal, penalty=penalty)
 
 
@@ -339,9 +345,11 @@ class Isotonic(Recalibrator):
         weights = targets.sum(axis=1)
         for odds, hits in zip(_compressed_log_odds(scores).T, targets.T, strict=True):
             distinct, index = np.unique(odds, return_inverse=True)
-            count, hits = np.bincount(index, weights), np.bincount(index, hits)
+            count = np.bincount(index, weights)
+            hits = np.bincount(index, hits)
             steps = isotonic_regression(hits / count, weights=count)
-            size, starts = steps.weights, steps.blocks[:-1]
+            size = steps.weights
+            starts = steps.blocks[:-1]
             centres = np.add.reduceat(distinct * count, starts) / size
             smoothed = (steps.x[starts] * size + 1 / scores.shape[1]) / (size + 1)
             self._knots.append((centres, isotonic_regression(smoothed, weights=size + 1).x))

@@ -101,8 +101,10 @@ def code_subgroups(by: Any, rows: int) -> tuple[NDArray, list[Any]]:
     """Each row's position among the sorted subgroups. Rows without one make up a last."""
     if np.shape(by) != (rows,):
         raise ValueError(f"by has shape {np.shape(by)}; give a subgroup for each of {rows} rows")
-    codes, found = pd.factorize(pd.Series(by), sort=True)
-    names = [plain_label(name) for name in found.tolist()] + ["(missing)"] * int(codes.min() < 0)
+    codes, subgroups = pd.factorize(pd.Series(by), sort=True)
+    names = [plain_label(name) for name in subgroups.tolist()] + ["(missing)"] * int(
+        codes.min() < 0
+    )
     if len(names) > _MAX_SUBGROUPS:
         raise ValueError(
             f"by has {len(names):,} distinct values, such as {names[0]!r}, over the limit of "
@@ -137,11 +139,14 @@ def validation_table(
     # Half an event more, as under Jeffreys's prior, gives an interval even where there is none.
     unit = 1.0 if are_counts(forecasts.weights) else forecasts.weights.mean()
     half = unit * np.r_[0, rng.standard_gamma(0.5, draws)]
-    odds, tables = log_odds(forecasts.log_scores()[0]), []
+    odds = log_odds(forecasts.log_scores()[0])
+    tables = []
     for k in [forecasts.position()] if forecasts.has_event else range(len(forecasts.labels)):
         event = forecasts.event(k)
-        found = _draws(event, odds[:, k], bootstrap, half)
-        rows = {name: _interval(name, values, factor, ci_prob) for name, values in found.items()}
+        resampled = _draws(event, odds[:, k], bootstrap, half)
+        rows = {
+            name: _interval(name, values, factor, ci_prob) for name, values in resampled.items()
+        }
         table = pd.DataFrame.from_dict(rows, "index", columns=["estimate", "lower", "upper"])
         tables.append(table.rename_axis("score"))
     if forecasts.has_event:
@@ -154,7 +159,9 @@ class _Bootstrap:
     """Weighted sums over the rows: as they are, and then in each draw."""
 
     def __init__(self, weights: NDArray, blocks: NDArray, shares: NDArray) -> None:
-        self.weights, self.blocks, self.shares = weights, blocks, shares
+        self.weights = weights
+        self.blocks = blocks
+        self.shares = shares
 
     def sum(self, values: Any) -> NDArray:
         return self.shares @ np.bincount(self.blocks, self.weights * values)
@@ -164,7 +171,8 @@ class _Bootstrap:
 
 
 def _draws(event: Event, odds: NDArray, bootstrap: _Bootstrap, half: NDArray) -> dict[str, NDArray]:
-    y, nothing = event.happened, np.full(len(half), np.nan)
+    y = event.happened
+    nothing = np.full(len(half), np.nan)
     both = y.any() and not y.all()
     # Without an overlap between the events' and the others' forecasts, the slope is infinite.
     overlap = both and odds[y].min() < odds[~y].max() and odds[~y].min() < odds[y].max()
@@ -183,8 +191,9 @@ def _draws(event: Event, odds: NDArray, bootstrap: _Bootstrap, half: NDArray) ->
 def _auc(event: Event, odds: NDArray, bootstrap: _Bootstrap) -> NDArray:
     """Each row's share of the other class that it is ranked rightly against, after DeLong,
     DeLong and Clarke-Pearson (1988). The draws are linear in those shares, on the logit scale."""
-    y, rank = event.happened, np.unique(odds, return_inverse=True)[1]
-    events, others = (np.bincount(rank, event.weights * own) for own in (y, ~y))
+    y = event.happened
+    rank = np.unique(odds, return_inverse=True)[1]
+    events, others = (np.bincount(rank, event.weights * members) for members in (y, ~y))
     below = [(np.cumsum(each) - each / 2)[rank] / each.sum() for each in (events, others)]
     drawn = bootstrap.mean(below[1], y) + bootstrap.mean(1 - below[0], ~y)
     auc = drawn[0] / 2
@@ -203,7 +212,8 @@ def _in_the_large(event: Event, odds: NDArray, bootstrap: _Bootstrap) -> NDArray
 
 
 def _slope(event: Event, odds: NDArray, bootstrap: _Bootstrap) -> NDArray:
-    y, weights = event.happened, event.weights
+    y = event.happened
+    weights = event.weights
     slope, intercept = fit_line(np.c_[0 * odds, odds], np.c_[~y, y] * weights[:, None])
     fitted = expit(slope * odds + intercept[1] - intercept[0])
     information = weights * fitted * (1 - fitted) + 1e-300
@@ -213,7 +223,8 @@ def _slope(event: Event, odds: NDArray, bootstrap: _Bootstrap) -> NDArray:
 
 def _interval(name: str, draws: NDArray, factor: float, ci_prob: float) -> NDArray:
     """The estimate and its bounds, which are widened on a scale without limits."""
-    estimate, bounds = draws[0], np.quantile(draws[1:], tails(ci_prob))
+    estimate = draws[0]
+    bounds = np.quantile(draws[1:], tails(ci_prob))
     if name in ("in_the_large", "slope"):
         bounds = estimate + factor * (bounds - estimate)
     elif factor != 1 and estimate > 0:

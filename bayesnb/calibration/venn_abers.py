@@ -42,7 +42,8 @@ class VennAbers(Recalibrator):
         self._fits = []
         for odds, hits in zip(log_odds(scores).T, targets.T, strict=True):
             distinct, index = np.unique(odds, return_inverse=True)
-            count, hits = np.bincount(index, weights / unit), np.bincount(index, hits / unit)
+            count = np.bincount(index, weights / unit)
+            hits = np.bincount(index, hits / unit)
             upper = _Steps.of(distinct, count, hits)
             mirrored = _Steps.of(-distinct[::-1], count[::-1], (count - hits)[::-1])
             self._fits.append((mirrored, upper))
@@ -72,7 +73,8 @@ class VennAbers(Recalibrator):
         DataArray with dimensions (obs, label, ci_bound)
             With more than two classes, each is widened to hold the normalised forecast.
         """
-        (lower, upper), proba = self._bounds(self._scores(log_proba)), self.predict_proba(log_proba)
+        (lower, upper) = self._bounds(self._scores(log_proba))
+        proba = self.predict_proba(log_proba)
         bounds = np.stack([np.minimum(lower, proba), np.maximum(upper, proba)], axis=-1)
         coords = {"label": self.classes_, "ci_bound": ["lower", "upper"]}
         return xr.DataArray(bounds, {"obs": np.arange(len(proba))} | coords)
@@ -95,7 +97,9 @@ class _Steps(NamedTuple):
             end = corners[corner]
             return (events[end] - events[start] + 1) / (rows[end] - rows[start] + 1)
 
-        values, corner, value = [], 0, 0.0
+        values = []
+        corner = 0
+        value = 0.0
         for start in range(len(scores)):
             passed = corners[corner] <= start
             corner += passed

@@ -276,7 +276,8 @@ class BayesianNaiveBayes(
         width = len(model.terms) * len(model.classes)
         fitted = map_rows(lambda rows: model.explain(rows).sum(axis=1), table, 0, width)
         if target == "label":
-            left_out, fitted = softmax(left_out, log=True), softmax(fitted, log=True)
+            left_out = softmax(left_out, log=True)
+            fitted = softmax(fitted, log=True)
         return loo_result(model, labels, left_out, fitted, pareto_k)
 
 

@@ -36,11 +36,13 @@ def _leading(model: Model) -> list[tuple[int, float]]:
 
 def describe_in_html(title: str, model: Model) -> str:
     """The leading columns if they are known, and else the first ones."""
-    names, leading = slot_names(model.specification), dict(_leading(model))
+    names = slot_names(model.specification)
+    leading = dict(_leading(model))
     family = dict(
         zip(slots(model.specification), model.specification.families.values(), strict=True)
     )
-    shown, rows = list(leading or range(min(len(names), _LEADING))), []
+    shown = list(leading or range(min(len(names), _LEADING)))
+    rows = []
     for slot in shown:
         cells = [escape(str(names[slot])), escape(type(family[slot]).__name__)]
         if leading:

@@ -67,9 +67,9 @@ def with_flags(*flags: inspect.Parameter) -> Callable[[Callable], Callable]:
                 given["names"] = given["names"].split(",")
             command(reading=given, **arguments)
 
-        own = [p for p in inspect.signature(command).parameters.values() if p.name != "reading"]
-        run.__signature__ = inspect.Signature([*own, *flags])  # type: ignore[attr-defined]
-        run.__annotations__ = {p.name: p.annotation for p in (*own, *flags)}
+        kept = [p for p in inspect.signature(command).parameters.values() if p.name != "reading"]
+        run.__signature__ = inspect.Signature([*kept, *flags])  # type: ignore[attr-defined]
+        run.__annotations__ = {p.name: p.annotation for p in (*kept, *flags)}
         return run
 
     return decorate

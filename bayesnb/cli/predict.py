@@ -68,7 +68,9 @@ def run_predict(
     extras = extras._replace(positive=_event(extras, classifier.classes_.tolist()))
     columns, recipe = how_to_read(classifier._model, note)
     names = classifier._model.specification.schema.names
-    columns |= {names[at]: Column("text") for at in training_ranges(classifier._model).empty}
+    columns |= {
+        names[position]: Column("text") for position in training_ranges(classifier._model).empty
+    }
     wanted = {str(name): column for name, column in columns.items()}
     account: list[str] = []
     chunks = read_chunks(file, wanted, recipe, Options(**reading), keep, account.extend)
@@ -76,7 +78,8 @@ def run_predict(
     sample = RowSample(len(names))
 
     def pieces() -> Iterator[pd.DataFrame]:
-        done, step = 0, max(1, _NUMBERS_AT_ONCE // len(classifier.classes_))
+        done = 0
+        step = max(1, _NUMBERS_AT_ONCE // len(classifier.classes_))
         step = min(step, _EXPLAINED_AT_ONCE) if extras.reasons else step
         with progress("Predicting", shown=bool(out) or not sys.stdout.isatty()) as rename:
             for values, kept in chunks:
@@ -113,10 +116,13 @@ def _event(extras: Extras, classes: list[Any]) -> Any:
 
 def how_to_read(model: Model, note: Any) -> tuple[dict[Any, Column], ReadSettings]:
     """Each column that the model uses, in training order, and the settings of its training file."""
-    names, columns = model.specification.schema.names, {}
+    names = model.specification.schema.names
+    columns = {}
     plain = ReadSettings(list(map(str, names)), headed=not isinstance(names, range))
     ranges = training_ranges(model)
-    sizes = {names[at]: size for at, size in zip(ranges.columns, ranges.size, strict=True)}
+    sizes = {
+        names[position]: size for position, size in zip(ranges.columns, ranges.size, strict=True)
+    }
     for block in (block for block in model.blocks if block.reads_values):
         levels = block.description.levels
         for i, name in enumerate(block.names):

@@ -61,18 +61,19 @@ def run_study(
             raise ValueError("flags about columns need a FILE; give one, or - for standard input")
         spec = spec_file.read()
         cancer = load_breast_cancer(as_frame=True)
-        X, y, title = (
-            cancer.data,
-            cancer.target.map(dict(enumerate(cancer.target_names))),
-            "Breast cancer",
-        )
+        X = cancer.data
+        y = cancer.target.map(dict(enumerate(cancer.target_names)))
+        title = "Breast cancer"
         say(f"No file given: studying scikit-learn's breast-cancer data, {len(y)} rows.")
     elif target is None:
         raise ValueError("say which column holds the labels, with --target COL")
     else:
         with holding_notices():
             data = read_training(file, target, spec_file, Options(**reading), roles)
-            X, y, spec, title = data.X, data.y, data.spec, _title(file)
+            X = data.X
+            y = data.y
+            spec = data.spec
+            title = _title(file)
             by_row = _keywords(data.roles)
             if monotone:
                 spec["monotone"] = spec.get("monotone", {}) | monotone_columns(monotone, data)
@@ -101,12 +102,16 @@ def run_evaluate(
         with progress("Reading"):
             table = read_table(file, Options(**reading), target)
         named = {role: role_column(role, name, table) for role, name in roles.items() if name}
-        found = find_forecasts(table, proba, positive, list(named.values()))
+        forecasts = find_forecasts(table, proba, positive, list(named.values()))
         by_row = _keywords(role_values(table, named))
         result = evaluate(
-            found.y, found.proba, labels=found.labels, positive=found.positive, **by_row
+            forecasts.y,
+            forecasts.proba,
+            labels=forecasts.labels,
+            positive=forecasts.positive,
+            **by_row,
         )
-        say_account(file, [*table.account(), *found.account])
+        say_account(file, [*table.account(), *forecasts.account])
     _present(result, _title(file), out, as_json)
 
 

@@ -32,7 +32,7 @@ _IN_FLAGS = {
 
 def printable(text: str) -> str:
     """Spell out control characters, so that a cell cannot inject terminal escape sequences."""
-    return _CONTROL.sub(lambda found: repr(found[0])[1:-1], text)
+    return _CONTROL.sub(lambda match: repr(match[0])[1:-1], text)
 
 
 def say(text: str) -> None:
@@ -105,5 +105,5 @@ def _cause(error: Exception) -> str:
         return "out of memory; use fewer rows or columns, or the point method"
     if isinstance(error, OSError) and error.strerror:
         return f"{error.filename}: {error.strerror}" if error.filename else error.strerror
-    own = r"call bayesnb\.load\(path, families=\[([\w.]+)\]\)"
-    return re.sub(own, r"give --families the module that defines \1", str(error))
+    call_to_load = r"call bayesnb\.load\(path, families=\[([\w.]+)\]\)"
+    return re.sub(call_to_load, r"give --families the module that defines \1", str(error))

@@ -184,10 +184,10 @@ def check_role(role: str, column: pd.Series) -> None:
         bad = ~(pd.to_numeric(column.astype(object), errors="coerce") >= 0)
     if bad.any():
         value = column.astype(object)[bad].iloc[0]
-        found = "no value" if pd.isna(value) else repr(value)
+        shown = "no value" if pd.isna(value) else repr(value)
         wanted = "a number from 0 up" if role == "weights" else "one"
         raise ValueError(
-            f"--{role}: column {name!r} has {found} on line {bad.idxmax()}; give each row {wanted}"
+            f"--{role}: column {name!r} has {shown} on line {bad.idxmax()}; give each row {wanted}"
         )
 
 
@@ -210,7 +210,8 @@ def _combined(
     given: dict[tuple, Any], flagged: dict[str, Family], columns: pd.Index
 ) -> dict[Any, Any]:
     """Keep a column's given family, unless a flag left it out or had it read as another kind."""
-    features, rest = {}, dict(flagged)
+    features = {}
+    rest = dict(flagged)
     for key, family in given.items():
         reads = getattr(family, "reads", None)
         # A family that takes columns of any kind takes them as a flag has them read.

@@ -32,7 +32,8 @@ class Dependence:
     def pairs(self) -> pd.DataFrame:
         """Each pair of columns once, the most dependent first."""
         first, second = np.triu_indices(len(self.matrix), 1)
-        names, values = self.matrix.index, self.matrix.to_numpy()[first, second]
+        names = self.matrix.index
+        values = self.matrix.to_numpy()[first, second]
         pairs = pd.DataFrame(
             {"first": names[first], "second": names[second], "association": values}
         )
@@ -131,9 +132,11 @@ def _association(columns: Design) -> np.ndarray:
 
 def _overcounting(columns: Design) -> float:
     labels = columns.labels
-    known, values = ~np.isnan(columns.values), np.nan_to_num(columns.values)
+    known = ~np.isnan(columns.values)
+    values = np.nan_to_num(columns.values)
     pooled = values.sum(axis=0) / known.sum(axis=0)
-    sums, counts = labels.sum(values), labels.sum(known)
+    sums = labels.sum(values)
+    counts = labels.sum(known)
     residuals = known * (values - (sums / counts.clip(min=1))[labels.codes])
     covariance = residuals.T @ residuals / len(values)
 

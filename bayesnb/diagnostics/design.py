@@ -135,7 +135,8 @@ def _numbers(
 def _between_share(values: np.ndarray, labels: Labels) -> float:
     """NaN for a column that does not vary."""
     known = ~np.isnan(values[:, 0])
-    values, codes = values[known], labels.codes[known]
+    values = values[known]
+    codes = labels.codes[known]
     if not len(values) or not np.ptp(values, axis=0).any():
         return np.nan
     centred = (values - values.mean(axis=0)) / np.ptp(values)

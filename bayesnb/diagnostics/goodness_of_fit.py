@@ -48,7 +48,8 @@ def family_fit(model: Any, X: Any, y: Any, *, random_state: Any = 0) -> pd.DataF
     >>> (family_fit(bnb.NaiveBayes().fit(X, y), X, y)["pvalue"] < 0.01).to_dict()
     {'income': True, 'height': False}
     """
-    fitted, rng = fitted_model(model), np.random.default_rng(random_state)
+    fitted = fitted_model(model)
+    rng = np.random.default_rng(random_state)
     whole = fitted.specification.align(X)
     most = np.clip(5_000_000 // max(fitted.specification.dense_width(whole), 1), 200, 5000)
     table, labels = sample_rows(whole, y, most)

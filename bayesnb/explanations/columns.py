@@ -66,17 +66,20 @@ def _counted_columns(
     What a row's length says is dealt out by the counts, and all of an empty row's to one column.
     """
     blocks = [b for b in model.blocks if b.holds_documents and len(b.columns) > 1]
-    found = list(token_evidence(model, table)) if blocks else []
+    by_block = list(token_evidence(model, table)) if blocks else []
     for block in blocks:
         counts = sparse.csr_array(block.encode(table))
-        totals, columns = counts.sum(axis=1), np.asarray(block.columns)
+        totals = counts.sum(axis=1)
+        columns = np.asarray(block.columns)
         empty = sparse.csr_array((totals == 0)[:, None] * 1.0)
         empty.resize(counts.shape)
         claims = sparse.diags_array(1 / np.where(totals > 0, totals, 1)) @ counts + empty
-        own, by_class = [each for each in found if each.block.columns[0] == columns[0]], []
+        of_column = [each for each in by_block if each.block.columns[0] == columns[0]]
+        by_class = []
         for k, total in enumerate(shares.values[shares.slots[columns[0]]]):
             parts = (
-                sparse.csr_array((t.evidence[:, k], (t.rows, t.tokens)), counts.shape) for t in own
+                sparse.csr_array((t.evidence[:, k], (t.rows, t.tokens)), counts.shape)
+                for t in of_column
             )
             words = sum(parts, sparse.csr_array(counts.shape))
             by_class.append(words + sparse.diags_array(total - words.sum(axis=1)) @ claims)

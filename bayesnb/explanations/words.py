@@ -15,7 +15,8 @@ from bayesnb.model.blocks import Block
 from bayesnb.model.fitted import PRIOR_TERM, DocumentTerm, Model
 from bayesnb.weighting.terms.base import damping
 
-LENGTH, VALUE = "(length)", "(value)"
+LENGTH = "(length)"
+VALUE = "(value)"
 
 
 class TokenEvidence(NamedTuple):
@@ -36,14 +37,16 @@ def token_evidence(model: Model, table: Table) -> Iterator[TokenEvidence]:
 
 
 def _of_term(term: DocumentTerm) -> TokenEvidence:
-    block, data = term.block, sparse.csr_array(term.data)
+    block = term.block
+    data = sparse.csr_array(term.data)
     rows, tokens = data.tocoo().coords
     # A token's evidence is that of a document which holds nothing else. What a whole document has
     # beyond the sum of those depends only on its length.
     alone = sparse.csr_array(
         (data.data, tokens, np.arange(data.nnz + 1)), (data.nnz, data.shape[1])
     )
-    evidence, whole = block.log_density(alone)[:, 0], block.log_density(data)[:, 0].T
+    evidence = block.log_density(alone)[:, 0]
+    whole = block.log_density(data)[:, 0].T
     scale = sum(
         factor * weight * (damping(whole * factor, term.knee) if term.knee < np.inf else 1)
         for factor, weight in zip(term.factor.T, term.weight.T, strict=True)
@@ -56,9 +59,10 @@ def _of_term(term: DocumentTerm) -> TokenEvidence:
 
 def by_word(model: Model, table: Table) -> pd.DataFrame:
     """Indexed by the row's position, the column and the word, with a column for each class."""
-    shares, names = model.attribution(table), slot_names(model.specification)
-    found = [_words(each, table, shares) for each in token_evidence(model, table)]
-    words = pd.concat([pd.DataFrame(columns=["obs", "slot", "word"]).astype(int), *found])
+    shares = model.attribution(table)
+    names = slot_names(model.specification)
+    by_block = [_words(each, table, shares) for each in token_evidence(model, table)]
+    words = pd.concat([pd.DataFrame(columns=["obs", "slot", "word"]).astype(int), *by_block])
     words = words.groupby(["obs", "slot", "word"], sort=False).sum()
     words = words.reindex(columns=range(len(model.classes)))
     rows, slots = (words.index.get_level_values(name).astype(int) for name in ("obs", "slot"))
@@ -85,16 +89,19 @@ def _has_words(block: Block) -> bool:
     return block.holds_documents and "word" in block.family.coords(block.stats, block.names)
 
 
-def _words(found: TokenEvidence, table: Table, shares: Attribution) -> pd.DataFrame:
+def _words(tokens: TokenEvidence, table: Table, shares: Attribution) -> pd.DataFrame:
     """A token that spans several words, or lies within one, is shared out among them."""
-    block, rows, evidence = found.block, found.rows, found.evidence
+    block = tokens.block
+    rows = tokens.rows
+    evidence = tokens.evidence
     vocabulary = block.family.coords(block.stats, block.names).get("word")
-    words = found.tokens if vocabulary is None else np.asarray(vocabulary, object)[found.tokens]
+    words = tokens.tokens if vocabulary is None else np.asarray(vocabulary, object)[tokens.tokens]
     if sources := token_sources(block.family):
         texts = table.columns(block.columns).listed(0)
         of_row = {row: sources(block.stats, as_document(texts[row])) for row in np.unique(rows)}
         split = [of_row[row].get(t) or [t] for row, t in zip(rows, words, strict=True)]
         sizes = np.array([len(each) for each in split], int)
-        rows, evidence = np.repeat(rows, sizes), np.repeat(evidence / sizes[:, None], sizes, 0)
+        rows = np.repeat(rows, sizes)
+        evidence = np.repeat(evidence / sizes[:, None], sizes, 0)
         words = np.array([word for each in split for word in each], object)
     return pd.DataFrame(evidence).assign(obs=rows, slot=shares.slots[block.columns[0]], word=words)

@@ -116,7 +116,8 @@ class Bernoulli(ConjugateFamily):
         return self._of_one(smoothing.updated(stats.count).mean)
 
     def log_likelihood(self, params: Parameters, data: np.ndarray) -> np.ndarray:
-        x, p = data[..., None], params[self._parameter].T
+        x = data[..., None]
+        p = params[self._parameter].T
         return (x == 1) * np.log(p) + (x == 0) * np.log1p(-p)
 
     def simulate(
@@ -159,9 +160,9 @@ class Bernoulli(ConjugateFamily):
         self, prior: StackedDirichlet, stats: BinaryCounts, data: np.ndarray, y: Labels
     ) -> np.ndarray:
         levels = np.where(np.isnan(data), -1, 2 * np.arange(data.shape[1]) + (data == 1))
-        own, seen = prior.left_out(stats.count, levels, y, fixed_levels=self.p is not None)
+        of_label, seen = prior.left_out(stats.count, levels, y, fixed_levels=self.p is not None)
         evidence = self.log_predictive(prior.updated(stats.count), np.where(seen, data, np.nan))
-        return with_own_class(evidence, y, own)
+        return with_own_class(evidence, y, of_label)
 
     def pymc_parameters(self, scope: VariableNamespace, prior: StackedDirichlet) -> dict[str, Any]:
         import pymc as pm
@@ -191,7 +192,8 @@ class Bernoulli(ConjugateFamily):
     def pymc_log_likelihood(self, params: dict[str, Any], stats: BinaryCounts) -> Any:
         import pytensor.tensor as pt
 
-        zeros, ones = stats.count[:, ::2], stats.count[:, 1::2]
+        zeros = stats.count[:, ::2]
+        ones = stats.count[:, 1::2]
         return (
             ones * pt.log(params[self._parameter]) + zeros * pt.log1p(-params[self._parameter])
         ).sum()

@@ -57,8 +57,10 @@ class CategoryCounts(LevelCounts):
         """Of each cell among the levels of all columns; -1 if it is missing or unknown."""
         data = np.empty((cells.width, len(cells)), dtype=np.int32).T
         for position, where in enumerate(_positions(self)):
-            codes, found = factorize(cells, position)
-            data[:, position] = np.array([*(where.get(level, -1) for level in found), -1])[codes]
+            codes, seen_levels = factorize(cells, position)
+            data[:, position] = np.array([*(where.get(level, -1) for level in seen_levels), -1])[
+                codes
+            ]
         return data
 
     def of_levels(self, levels: Sequence[tuple[Level, ...]]) -> np.ndarray:
@@ -144,24 +146,30 @@ class Categorical(Discrete):
         shape = (len(y.classes), cells.width, _SMALL)
         loops = numba_loops_for(len(cells) * cells.width)
         if loops and _plain_numbers(cells) and np.prod(shape) <= _LARGEST_TABLE:
-            x, count = readonly(cells.numbers()), np.zeros(shape)
+            x = readonly(cells.numbers())
+            count = np.zeros(shape)
             if loops.count_small_integers(x, readonly(y.codes), readonly(y.weights), count):
                 seen = count.sum(axis=0) > 0
                 numbers = [tuple(np.flatnonzero(column).tolist()) for column in seen]
                 return CategoryCounts.of(numbers, np.ascontiguousarray(count[:, seen]))
-        levels, counts = [], []
+        levels = []
+        counts = []
         for position in range(cells.width):
-            codes, found = factorize(cells, position)
-            levels.append(in_order(found))
-            data = np.append(positions_in(levels[-1], found, 0), np.int32(-1))[codes]
+            codes, seen_levels = factorize(cells, position)
+            levels.append(in_order(seen_levels))
+            data = np.append(positions_in(levels[-1], seen_levels, 0), np.int32(-1))[codes]
             counts.append(count_levels(data[:, None], y, len(levels[-1])))
         return CategoryCounts.of(levels, np.hstack(counts))
 
     def encode(self, stats: CategoryCounts, cells: Table) -> np.ndarray:
         for position, known in enumerate(stats.levels):
-            found = factorize(cells, position)[1]
-            if found and known and isinstance(found[0], str) != isinstance(known[0], str):
-                _notify_of_other_type(cells.names[position], found, known)
+            seen_levels = factorize(cells, position)[1]
+            if (
+                seen_levels
+                and known
+                and isinstance(seen_levels[0], str) != isinstance(known[0], str)
+            ):
+                _notify_of_other_type(cells.names[position], seen_levels, known)
         return stats.positions(cells)
 
     def decode(self, stats: CategoryCounts, data: np.ndarray) -> pd.DataFrame:
@@ -179,7 +187,7 @@ class Categorical(Discrete):
     def _soft_statistics(self, stats: Any, data: np.ndarray, weights: np.ndarray) -> Any:
         rows, columns = np.nonzero(data >= 0)
         levels = data[rows, columns]
-        count = [np.bincount(levels, own[rows], stats.sizes.sum()) for own in weights.T]
+        count = [np.bincount(levels, of_class[rows], stats.sizes.sum()) for of_class in weights.T]
         return replace(stats, count=np.array(count, float))
 
     _predictive_scorer = Discrete._predictive_scorer  # it holds for this `encode`
@@ -196,7 +204,8 @@ class Categorical(Discrete):
         shape = (len(params["level_prob"]), len(used), max(levels) + 2)
         if np.prod(shape) > _LARGEST_TABLE:
             return general
-        evidence, column = np.zeros(shape), np.repeat(np.arange(len(used)), stats.sizes)
+        evidence = np.zeros(shape)
+        column = np.repeat(np.arange(len(used)), stats.sizes)
         evidence[:, column, np.array(levels, int)] = self._evidence_table(stats, params, used)[
             :-1
         ].T
@@ -220,11 +229,11 @@ def _aligned_with_levels(
     return aligned[:, pd.Index(list(distinct)).get_indexer(list(map(str, names)))]
 
 
-def _notify_of_other_type(name: Any, found: list[Level], known: tuple[Level, ...]) -> None:
-    if set(known).isdisjoint(found):
+def _notify_of_other_type(name: Any, given_levels: list[Level], known: tuple[Level, ...]) -> None:
+    if set(known).isdisjoint(given_levels):
         notify(
-            f"column {name!r} has {found[0]!r} where the model knows {known[0]!r}, so it gives no "
-            "evidence; convert it to the type that it had in training"
+            f"column {name!r} has {given_levels[0]!r} where the model knows {known[0]!r}, so it "
+            "gives no evidence; convert it to the type that it had in training"
         )
 
 

@@ -127,7 +127,7 @@ class ConjugateFamily(Family):
         """
 
 
-def with_own_class(evidence: np.ndarray, y: Labels, own: np.ndarray) -> np.ndarray:
-    """Overwrite each row's evidence under its own class with `own`, of shape (rows, terms)."""
-    evidence[np.arange(len(own)), :, y.codes] = own
+def with_own_class(evidence: np.ndarray, y: Labels, of_label: np.ndarray) -> np.ndarray:
+    """Overwrite each row's evidence under its own class with `of_label`, of shape (rows, terms)."""
+    evidence[np.arange(len(of_label)), :, y.codes] = of_label
     return evidence

@@ -101,7 +101,8 @@ class Distribution(Family):
     def statistics(self, cells: Table, y: Labels) -> PosteriorMode:
         import pymc as pm
 
-        moments, x = Moments.of(cells, y), cells.floats()
+        moments = Moments.of(cells, y)
+        x = cells.floats()
         self._log_density(x[:0, 0], np.empty((len(self.dims), 0)))  # checks the arguments
         scope = VariableNamespace({}, self.dims, y.weights)
         with pm.Model(
@@ -127,7 +128,8 @@ class Distribution(Family):
         self, cells: Table, x: np.ndarray, y: Labels, starts: np.ndarray
     ) -> np.ndarray:
         """The log likelihood of each class and column under each of some prior draws."""
-        fits, refusals = [], np.zeros(x.shape)
+        fits = []
+        refusals = np.zeros(x.shape)
         for start in starts:
             density = np.where(
                 np.isnan(x), 0, self._log_density(x, np.moveaxis(start[y.codes], 2, 0))

@@ -68,11 +68,13 @@ class Gamma(DispersionFamily):
 
     def _rough_shape(self, stats: GammaSums) -> np.ndarray:
         # The log of the mean exceeds the mean of the logs by between 1 / 2 alpha and 1 / alpha.
-        own, pooled, logs = stats.moments, stats.moments.pooled, stats.log_total.sum(axis=0)
-        within = (own.count * np.log(own.mean + (own.count == 0))).sum(axis=0) - logs
-        within = ratio(within, (own.count - np.minimum(own.count / 2, 1)).sum(axis=0))
+        moments = stats.moments
+        pooled = stats.moments.pooled
+        logs = stats.log_total.sum(axis=0)
+        within = (moments.count * np.log(moments.mean + (moments.count == 0))).sum(axis=0) - logs
+        within = ratio(within, (moments.count - np.minimum(moments.count / 2, 1)).sum(axis=0))
         total = np.log(pooled.mean + (pooled.count == 0)) - ratio(logs, pooled.count)
-        excess = np.where(own.squares.any(axis=0), within, total).clip(1e-7)
+        excess = np.where(moments.squares.any(axis=0), within, total).clip(1e-7)
         return (0.5 + 0.5 * excess / (2 + excess)) / excess
 
     def simulate(
@@ -107,6 +109,7 @@ class Gamma(DispersionFamily):
     def pymc_log_likelihood(self, params: dict[str, Any], stats: GammaSums) -> Any:
         import pytensor.tensor as pt
 
-        alpha, rows = params["alpha"], stats.moments.count
+        alpha = params["alpha"]
+        rows = stats.moments.count
         kernel = self._log_kernel(alpha, params["mu"], rows, rows * stats.moments.mean, pt.log)
         return (kernel + alpha * stats.log_total - rows * pt.gammaln(alpha)).sum()

@@ -130,7 +130,8 @@ class Gaussian(ConjugateFamily):
         if not self.conjugate:
             return LocationScalePrior.around(stats, self.mu, self.sigma, self.hierarchical)
 
-        centre, within = stats.pooled.mean, stats.within_variance
+        centre = stats.pooled.mean
+        within = stats.within_variance
         given = {}
         for name, value in vars(self.conjugate_prior or NormalInverseGamma()).items():
             per_class = not (self.shared_variance and name in ("alpha", "beta"))
@@ -183,7 +184,8 @@ class Gaussian(ConjugateFamily):
         self, posterior: NormalInverseGamma, size: int, rng: np.random.Generator
     ) -> Parameters:
         variances = slice(1 if self.shared_variance else None)
-        alpha, beta = posterior.alpha[variances], posterior.beta[variances]
+        alpha = posterior.alpha[variances]
+        beta = posterior.beta[variances]
         sigma = np.sqrt(beta / np.maximum(rng.gamma(alpha, size=(size, *alpha.shape)), 1e-100))
         mu = rng.normal(posterior.mean, sigma / np.sqrt(posterior.kappa))
         return {"mu": mu, "sigma": sigma * np.ones_like(mu)}
@@ -220,10 +222,13 @@ class Gaussian(ConjugateFamily):
         self, prior: NormalInverseGamma, stats: Moments, data: np.ndarray, y: Labels
     ) -> np.ndarray:
         post = self.posterior(prior, stats)
-        own = {k: np.broadcast_to(v, stats.mean.shape)[y.codes] for k, v in vars(prior).items()}
+        of_label = {
+            k: np.broadcast_to(v, stats.mean.shape)[y.codes] for k, v in vars(prior).items()
+        }
         rest, varies = stats.without(data, y)
-        mean, kappa, half_count, half_squares = _update(own["mean"], own["kappa"], rest)
-        alpha, beta = own["alpha"] + half_count, own["beta"] + half_squares
+        mean, kappa, half_count, half_squares = _update(of_label["mean"], of_label["kappa"], rest)
+        alpha = of_label["alpha"] + half_count
+        beta = of_label["beta"] + half_squares
         others = post.alpha, post.beta
         if self.shared_variance:
             *_, half_count, half_squares = _update(prior.mean, prior.kappa, stats)
@@ -241,7 +246,8 @@ class Gaussian(ConjugateFamily):
 
         if isinstance(prior, LocationScalePrior):
             return prior.pymc_parameters(scope, self.shared_variance)
-        unit, dims = np.sqrt(prior.beta / prior.alpha), scope.dims("mu")
+        unit = np.sqrt(prior.beta / prior.alpha)
+        dims = scope.dims("mu")
         variance = pm.InverseGamma(
             f"{scope['sigma']}_z2", prior.alpha, prior.alpha, dims=dims[self.shared_variance :]
         )
@@ -311,7 +317,9 @@ class Gaussian(ConjugateFamily):
         deviation = np.where(present, data - centre, 0)
         mean = ratio(weights.T @ deviation, count)
         by_class = zip(weights.T, mean, strict=True)
-        squares = [w @ np.where(present, (deviation - own) ** 2, 0) for w, own in by_class]
+        squares = [
+            w @ np.where(present, (deviation - class_mean) ** 2, 0) for w, class_mean in by_class
+        ]
         return Moments(count, centre + mean, np.where(stats.varies, squares, 0))
 
     def _likelihood_scorer(self, stats: Moments, params: Parameters, used: np.ndarray) -> Scorer:
@@ -325,7 +333,8 @@ class Gaussian(ConjugateFamily):
 
 def _update(mean: np.ndarray, kappa: np.ndarray, stats: Moments) -> tuple[np.ndarray, ...]:
     """The posterior `mean` and `kappa`, and what each class adds to `alpha` and to `beta`."""
-    share, gap = stats.count / (kappa + stats.count), stats.mean - mean
+    share = stats.count / (kappa + stats.count)
+    gap = stats.mean - mean
     squares = stats.squares + kappa * share * gap**2
     return mean + share * gap, kappa + stats.count, stats.count / 2, squares / 2
 

@@ -82,8 +82,8 @@ class GaussianMixture(ConjugateFamily):
     ) -> np.ndarray:
         below = params["w"][codes].cumsum(axis=2)[..., :-1]
         chosen = (rng.random((*below.shape[:2], 1)) > below).sum(axis=2)
-        at = codes[:, None], np.arange(chosen.shape[1]), chosen
-        return rng.normal(params["mu"][at], params["sigma"][at])
+        of_component = codes[:, None], np.arange(chosen.shape[1]), chosen
+        return rng.normal(params["mu"][of_component], params["sigma"][of_component])
 
     def prior(self, stats: MixtureMoments) -> MixtureDistributions:
         return stats.prior()
@@ -93,7 +93,8 @@ class GaussianMixture(ConjugateFamily):
 
     def log_marginal_likelihood(self, prior: MixtureDistributions, stats: Any) -> np.ndarray:
         # Given each row's component.
-        held, sizes = stats.components, np.full(stats.moments.count.shape[1], self.components)
+        held = stats.components
+        sizes = np.full(stats.moments.count.shape[1], self.components)
         flat = Moments(*(value.reshape(len(value), -1) for value in vars(held).values()))
         normal = {
             k: np.broadcast_to(v, held.mean.shape[1:]).ravel()
@@ -117,9 +118,10 @@ class GaussianMixture(ConjugateFamily):
         return density * ~np.isnan(data)[..., None]
 
     def log_predictive_loo(self, prior: Any, stats: Any, data: np.ndarray, y: Labels) -> np.ndarray:
-        post, varies = prior.updated(stats.components), stats.moments.without(data, y)[1]
-        own = logsumexp(prior.updated(stats.without(post, data, y)).log_joint(data), axis=-1)
-        evidence = with_own_class(self.log_predictive(post, data), y, own)
+        post = prior.updated(stats.components)
+        varies = stats.moments.without(data, y)[1]
+        of_label = logsumexp(prior.updated(stats.without(post, data, y)).log_joint(data), axis=-1)
+        evidence = with_own_class(self.log_predictive(post, data), y, of_label)
         return evidence * (varies & ~np.isnan(data))[..., None]
 
     def pymc_parameters(self, scope: VariableNamespace, prior: Any) -> dict[str, Any]:

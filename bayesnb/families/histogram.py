@@ -29,13 +29,16 @@ class BinCounts(LevelCounts):
     shared: ClassVar = ("sizes", "edges", "lowest", "highest")
 
     def merge(self, other: Self) -> Self:
-        lowest, highest = np.fmin(self.lowest, other.lowest), np.fmax(self.highest, other.highest)
+        lowest = np.fmin(self.lowest, other.lowest)
+        highest = np.fmax(self.highest, other.highest)
         return replace(super().merge(other), lowest=lowest, highest=highest)
 
     def reorder_columns(self, order: np.ndarray) -> Self | None:
         if not same(self.edges, [self.edges[j] for j in order]):  # they were given by position
             return None
-        counts, lowest, highest = self.by_column, self.lowest[order], self.highest[order]
+        counts = self.by_column
+        lowest = self.lowest[order]
+        highest = self.highest[order]
         count = np.hstack([counts[j] for j in order])
         return replace(self, count=count, lowest=lowest, highest=highest)
 
@@ -103,7 +106,8 @@ class Histogram(Discrete):
         return tuple(cuts[np.isfinite(cuts)] for cuts in edges)
 
     def encode(self, stats: BinCounts, cells: Table) -> np.ndarray:
-        data, seen = _find_bins(cells.floats(), stats.edges), stats.seen
+        data = _find_bins(cells.floats(), stats.edges)
+        seen = stats.seen
         return data if seen.all() else np.where(seen[data], data, np.int32(-1))
 
     def decode(self, stats: BinCounts, data: np.ndarray) -> np.ndarray:
@@ -153,7 +157,8 @@ def quantile_edges(column: np.ndarray, weights: np.ndarray, bins: int) -> np.nda
 
 def _find_bins(x: np.ndarray, edges: tuple[np.ndarray, ...]) -> np.ndarray:
     sizes = np.array([len(cuts) + 1 for cuts in edges])
-    starts, data = offsets(sizes), np.empty(x.shape, dtype=np.int32)
+    starts = offsets(sizes)
+    data = np.empty(x.shape, dtype=np.int32)
     # The loop compares each cell with every edge, which beats bisection while they are few.
     if sizes.max() <= 128 and (loops := numba_loops_for(x.size)):
         padded = np.full((sizes.max() - 1, len(edges)), np.inf)

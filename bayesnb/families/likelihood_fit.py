@@ -189,7 +189,8 @@ def _levels_and_trace(
     for position in (j for j in coded if levels[j] and trace):
         as_numbers = [() if j == position else known for j, known in enumerate(levels)]
         if simpler := attempt(as_numbers):
-            levels, trace = as_numbers, simpler
+            levels = as_numbers
+            trace = simpler
     # Positions are what the function expects if it names their dimension, or they are the codes.
     if trace and all(
         str(cells.names[j]) in trace.coords or levels[j] == tuple(range(len(levels[j])))

@@ -55,7 +55,8 @@ class MixtureMoments(Statistics):
 
     @classmethod
     def of(cls, cells: Table, y: Labels, components: int) -> Self:
-        moments, x = Moments.of(cells, y), cells.floats()
+        moments = Moments.of(cells, y)
+        x = cells.floats()
         bins = _binned(x, y, moments)
         rank = ratio(bins.count.cumsum(axis=0) - bins.count / 2, bins.count.sum(axis=0))
         shares = (rank * components + 1e-9).astype(int)[..., None] == np.arange(components)
@@ -72,14 +73,15 @@ class MixtureMoments(Statistics):
             for j in range(cells.width)
             for share in shares[:, j].T.clip(1e-100)
         )
-        fields = zip(*(vars(found).values() for found in each), strict=True)
+        fields = zip(*(vars(of_column).values() for of_column in each), strict=True)
         return cls(
             moments, Moments(*(np.hstack(v).reshape(stats.components.count.shape) for v in fields))
         )
 
     def prior(self) -> MixtureDistributions:
         """Means scatter as the column does, and variances around their average."""
-        total, held = self.moments.total_variance[:, None], self.components
+        total = self.moments.total_variance[:, None]
+        held = self.components
         variance = ratio(held.squares.sum(axis=(0, 2)), held.count.sum(axis=(0, 2)))[:, None]
         variance = np.maximum(variance, _MIN_VARIANCE * total)
         centre = self.moments.pooled.mean[:, None]
@@ -89,10 +91,10 @@ class MixtureMoments(Statistics):
 
     def without(self, post: MixtureDistributions, x: np.ndarray, y: Labels) -> Moments:
         """The components of each row's class, less that row's shares."""
-        own = Moments(*(value[y.codes] for value in vars(self.components).values()))
+        of_label = Moments(*(value[y.codes] for value in vars(self.components).values()))
         shares = softmax(post.of_classes(y.codes).log_joint(x), axis=-1)
         weight = shares * (y.left_out[:, None] * ~np.isnan(x))[..., None]
-        return own.less(x[..., None], np.minimum(weight, own.count))
+        return of_label.less(x[..., None], np.minimum(weight, of_label.count))
 
 
 def _binned(x: np.ndarray, y: Labels, moments: Moments) -> Moments:
@@ -100,18 +102,21 @@ def _binned(x: np.ndarray, y: Labels, moments: Moments) -> Moments:
     size = min(_BINS, int(np.bincount(y.codes).max(initial=1)))
     count, total, squares = np.zeros((3, size, *moments.count.shape))
     for k in np.unique(y.codes):
-        own, weights = x[y.codes == k] - moments.mean[k], y.weights[y.codes == k]
-        for j, column in enumerate(own.T):
-            values, mass = column[~np.isnan(column)], weights[~np.isnan(column)]
-            at = np.searchsorted(quantile_edges(values, mass, size), values, side="right")
+        centred = x[y.codes == k] - moments.mean[k]
+        weights = y.weights[y.codes == k]
+        for j, column in enumerate(centred.T):
+            values = column[~np.isnan(column)]
+            mass = weights[~np.isnan(column)]
+            bin_of_cell = np.searchsorted(quantile_edges(values, mass, size), values, side="right")
             for power, sums in enumerate((count, total, squares)):
-                sums[:, k, j] = np.bincount(at, mass * values**power, size)
+                sums[:, k, j] = np.bincount(bin_of_cell, mass * values**power, size)
     mean = ratio(total, count)
     return Moments(count, moments.mean + mean, (squares - total * mean).clip(0))
 
 
 def _pooled(bins: Moments, shares: np.ndarray) -> Moments:
-    weight, x = bins.count[..., None] * shares, bins.mean[..., None]
+    weight = bins.count[..., None] * shares
+    x = bins.mean[..., None]
     count = weight.sum(axis=0)
     mean = ratio((weight * x).sum(axis=0), count)
     return Moments(

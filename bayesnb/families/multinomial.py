@@ -170,7 +170,8 @@ class Multinomial(ConjugateFamily):
 
     def log_predictive(self, posterior: StackedDirichlet, data: sparse.csr_array) -> np.ndarray:
         if isinstance(posterior, ComplementDirichlet):
-            (words, counts), totals = _present(data), posterior.alpha.sum(axis=1, keepdims=True)
+            (words, counts) = _present(data)
+            totals = posterior.alpha.sum(axis=1, keepdims=True)
             scores = posterior.scores(posterior.alpha[:, words] / totals)
             return (counts @ np.log(scores.T) + _log_orderings(data))[:, None]
         evidence = _of_words(posterior.alpha, data) + _of_total(posterior.alpha.sum(axis=1), data)
@@ -179,9 +180,10 @@ class Multinomial(ConjugateFamily):
     def log_predictive_loo(
         self, prior: StackedDirichlet, stats: WordCounts, data: sparse.csr_array, y: Labels
     ) -> np.ndarray:
-        alpha, own = prior.alpha + stats.count, (np.arange(data.shape[0]), y.codes)
+        alpha = prior.alpha + stats.count
+        of_label = (np.arange(data.shape[0]), y.codes)
         totals = np.tile(alpha.sum(axis=1), (data.shape[0], 1))
-        totals[own] -= y.left_out * data.sum(axis=1)
+        totals[of_label] -= y.left_out * data.sum(axis=1)
         data, lost = self._known_without(prior, stats, data, y)
         if self.complement:
             return (left_out_log_scores(alpha, totals - lost, data, y) + _log_orderings(data))[
@@ -192,7 +194,7 @@ class Multinomial(ConjugateFamily):
         pseudo_counts = np.broadcast_to(prior.alpha, alpha.shape)[y.codes[rows], words]
         rising = log_rising(pseudo_counts + np.maximum(rest, 0), data.data)
         evidence = _of_words(alpha, data)
-        evidence[own] = np.bincount(rows, rising, data.shape[0])
+        evidence[of_label] = np.bincount(rows, rising, data.shape[0])
         return (evidence + _of_total(totals - lost, data))[:, None]
 
     def _known_without(

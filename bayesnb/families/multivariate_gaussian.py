@@ -117,7 +117,8 @@ class MultivariateGaussian(ConjugateFamily):
     def estimate(self, stats: Scatter) -> Parameters:
         stats = stats.completed(self.shared_covariance) if stats.incomplete else stats
         mean, variance = stats.margins.maximum_likelihood(self.shared_covariance)
-        count, squares = self._pool(stats.count), self._pool(stats.squares)
+        count = self._pool(stats.count)
+        squares = self._pool(stats.squares)
         identity = np.eye(mean.shape[1])
         cov = ratio(squares, count[:, None, None])
         cov = cov + identity * VARIANCE_FLOOR * stats.margins.total_variance
@@ -145,9 +146,12 @@ class MultivariateGaussian(ConjugateFamily):
         return params["mu"][codes] + data
 
     def prior(self, stats: Scatter) -> NormalInverseWishart:
-        given, margins = self.conjugate_prior or NormalInverseWishart(), stats.margins
-        centre, within = margins.pooled.mean, margins.within_variance
-        width, whole = len(centre), stats.completed(self.shared_covariance)
+        given = self.conjugate_prior or NormalInverseWishart()
+        margins = stats.margins
+        centre = margins.pooled.mean
+        within = margins.within_variance
+        width = len(centre)
+        whole = stats.completed(self.shared_covariance)
         if given.mean is not None:
             centre = check_broadcastable(stats.mean.shape, "mean", given.mean)
         if given.nu is not None and np.min(given.nu) <= width - 1:
@@ -171,7 +175,8 @@ class MultivariateGaussian(ConjugateFamily):
         def log_marginal_likelihood(prior: NormalInverseWishart) -> np.ndarray:
             """Of the columns that vary; the others would pull the strength to its lowest."""
             kept = margins.varies | ~margins.varies.any()
-            mean, psi = np.broadcast_to(centre, stats.mean.shape), prior.psi[np.ix_(kept, kept)]
+            mean = np.broadcast_to(centre, stats.mean.shape)
+            psi = prior.psi[np.ix_(kept, kept)]
             margin = NormalInverseWishart(mean[:, kept], kappa, prior.nu - (~kept).sum(), psi)
             return self.log_marginal_likelihood(margin, whole.only(kept))
 
@@ -182,14 +187,16 @@ class MultivariateGaussian(ConjugateFamily):
         # It has a `nu` and a `psi` for each class, or just one of each if they are shared.
         stats = stats.completed(self.shared_covariance)
         kappa = prior.kappa + stats.count
-        gap, share = stats.mean - prior.mean, stats.count / kappa
+        gap = stats.mean - prior.mean
+        share = stats.count / kappa
         psi = prior.psi + self._pool(stats.squares + outer(gap, prior.kappa * share))
         mean = prior.mean + share[:, None] * gap
         return NormalInverseWishart(mean, kappa, prior.nu + self._pool(stats.count), psi)
 
     def log_marginal_likelihood(self, prior: NormalInverseWishart, stats: Scatter) -> np.ndarray:
         # Murphy (2007), Conjugate Bayesian analysis of the Gaussian distribution.
-        post, width = self.posterior(prior, stats), len(prior.psi)
+        post = self.posterior(prior, stats)
+        width = len(prior.psi)
 
         def log_normaliser(nu: np.ndarray, psi: np.ndarray) -> np.ndarray:
             log_det = 2 * np.log(np.diagonal(np.linalg.cholesky(psi), 0, -2, -1)).sum(axis=-1)
@@ -202,7 +209,8 @@ class MultivariateGaussian(ConjugateFamily):
         self, posterior: NormalInverseWishart, size: int, rng: np.random.Generator
     ) -> Parameters:
         # Bartlett's decomposition: with psi = L L', the precision is inv(L)' A A' inv(L).
-        width, shape = posterior.mean.shape[1], (size, *posterior.psi.shape)
+        width = posterior.mean.shape[1]
+        shape = (size, *posterior.psi.shape)
         chi = np.sqrt(rng.chisquare(posterior.nu[:, None] - np.arange(width), shape[:-1]))
         bartlett = np.tril(rng.standard_normal(shape), -1) + chi[..., None] * np.eye(width)
         root = np.linalg.cholesky(posterior.psi) @ np.linalg.inv(bartlett).swapaxes(-1, -2)
@@ -230,7 +238,8 @@ class MultivariateGaussian(ConjugateFamily):
     def log_predictive_loo(
         self, prior: NormalInverseWishart, stats: Scatter, data: np.ndarray, y: Labels
     ) -> np.ndarray:
-        post, count = self.posterior(prior, stats), stats.completed(self.shared_covariance).count
+        post = self.posterior(prior, stats)
+        count = stats.completed(self.shared_covariance).count
         if stats.incomplete:
             weight = y.left_out * ratio(count, stats.rows)[y.codes]
         else:
@@ -244,7 +253,8 @@ class MultivariateGaussian(ConjugateFamily):
         import pymc as pm
         import pytensor.tensor as pt
 
-        name, width = scope["cov"], len(prior.psi)
+        name = scope["cov"]
+        width = len(prior.psi)
         classes = 1 if self.shared_covariance else len(pm.modelcontext(None).coords["label"])
         # Bartlett's decomposition as in `draw`, since NUTS cannot move on a Wishart directly.
         freedom = np.reshape(prior.nu, (-1, 1)) - np.arange(width)
@@ -257,7 +267,8 @@ class MultivariateGaussian(ConjugateFamily):
             below = pm.Normal(f"{name}_z", shape=(classes, len(i)), dims=dims)
             bartlett = bartlett[:, i, j].set(below)
         inverse = pt.linalg.solve_triangular(bartlett, pt.eye(width), lower=True, b_ndim=2)
-        unit, standard = np.linalg.cholesky(prior.psi), inverse.mT @ inverse
+        unit = np.linalg.cholesky(prior.psi)
+        standard = inverse.mT @ inverse
         mu = pm.MvNormal(
             f"{scope['mu']}_z",
             np.zeros(width),
@@ -308,14 +319,14 @@ class MultivariateGaussian(ConjugateFamily):
         import pymc as pm
 
         for number, (rows, present) in enumerate(missingness_patterns(data)):
-            at = np.flatnonzero(present)
+            with_cells = np.flatnonzero(present)
             whole = len(rows) == len(data) and present.all()
             pm.MvNormal(
                 scope["x"] if whole else f"{scope['x']}_pattern_{number}",
-                params["mu"][:, at][y[rows]],
+                params["mu"][:, with_cells][y[rows]],
                 # One axis at a time: PyTensor 3.4 miscompiles two index arrays on a product.
-                params["cov"][:, at][:, :, at][y[rows]],
-                observed=data[np.ix_(rows, at)],
+                params["cov"][:, with_cells][:, :, with_cells][y[rows]],
+                observed=data[np.ix_(rows, with_cells)],
                 dims=scope.dims("x") if whole else None,
             )
 
@@ -323,7 +334,8 @@ class MultivariateGaussian(ConjugateFamily):
         import pytensor.tensor as pt
 
         stats = stats.completed(self.shared_covariance)
-        root, gap = pt.linalg.cholesky(params["cov"]), stats.mean - params["mu"]
+        root = pt.linalg.cholesky(params["cov"])
+        gap = stats.mean - params["mu"]
         whiten = pt.linalg.solve_triangular(root, pt.eye(stats.mean.shape[1]), lower=True, b_ndim=2)
         trace = ((whiten @ (stats.squares + outer(gap, stats.count))) * whiten).sum()
         half_log_det = pt.log(pt.diagonal(root, axis1=1, axis2=2)).sum(axis=1)
@@ -344,7 +356,8 @@ class MultivariateGaussian(ConjugateFamily):
 
     def describe_columns(self, stats: Scatter, columns: Sequence[Any]) -> Description:
         cells = stats.margins.count.sum(axis=0)
-        sparsest, warning = int(np.where(cells > 0, cells, np.inf).argmin()), None
+        sparsest = int(np.where(cells > 0, cells, np.inf).argmin())
+        warning = None
         if 0 < cells[sparsest] < cells.mean(where=cells > 0) / 3:
             warning = (
                 f"column {columns[sparsest]!r} has far fewer cells than the others in its "
@@ -373,14 +386,16 @@ def left_out_evidence(
 ) -> np.ndarray:
     """The predictive of each row, with `weight` of it taken out of its class's `count`."""
     # Taking a row out is a rank-one change of psi, so Sherman and Morrison's formula applies.
-    df, shared = post.nu[:, None] - data.shape[1] + 1, len(post.psi) == 1
+    df = post.nu[:, None] - data.shape[1] + 1
+    shared = len(post.psi) == 1
     out = np.zeros((len(post.mean), len(data)))
     for rows, z, log_det, size in MultivariateDensity(post.mean, post.psi).whitened(data):
-        own, removed = (codes[rows], np.arange(len(rows))), np.zeros(z.shape[:2])
-        removed[own] = weight[rows]
+        of_label = (codes[rows], np.arange(len(rows)))
+        removed = np.zeros(z.shape[:2])
+        removed[of_label] = weight[rows]
         kappa = np.reshape(prior.kappa, (-1, 1)) + np.maximum(count[:, None] - removed, 0)
         stretch = post.kappa[:, None] / kappa
-        downdate = z[own] * np.sqrt(weight[rows] * stretch[own])[:, None]
+        downdate = z[of_label] * np.sqrt(weight[rows] * stretch[of_label])[:, None]
         touched = np.ones_like(removed) if shared else 1.0 * (removed > 0)
         kept = np.maximum(1 - touched * squared_length(downdate), 1e-15)
         along = touched * np.einsum("kij,ij->ki", z, downdate)

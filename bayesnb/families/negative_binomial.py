@@ -33,12 +33,12 @@ class CountFrequencies(Statistics):
         """The class, the column, the value and the weight of each count that occurred."""
         held = self.frequencies
         values = np.array([value for levels in held.levels for value in levels], float)
-        k, at = np.nonzero(held.count)
+        k, places = np.nonzero(held.count)
         return (
             k,
-            np.repeat(np.arange(len(held.sizes)), held.sizes)[at],
-            values[at],
-            held.count[k, at],
+            np.repeat(np.arange(len(held.sizes)), held.sizes)[places],
+            values[places],
+            held.count[k, places],
         )
 
 
@@ -76,7 +76,8 @@ class NegativeBinomial(DispersionFamily):
         return log_rising(alpha, x) - gammaln(x + 1)
 
     def _summed_log_base(self, alpha: np.ndarray, stats: CountFrequencies) -> np.ndarray:
-        (k, j, x, weight), out = stats.cells(), np.zeros(alpha.shape)
+        (k, j, x, weight) = stats.cells()
+        out = np.zeros(alpha.shape)
         for node, total in zip(alpha, out, strict=True):
             np.add.at(total, (k, j), weight * self._log_base(node[k, j], x))
         return out
@@ -91,10 +92,10 @@ class NegativeBinomial(DispersionFamily):
         return alpha * rng.standard_gamma(total, alpha.shape) / rng.standard_gamma(rows * alpha + 1)
 
     def _rough_shape(self, stats: CountFrequencies) -> np.ndarray:
-        own = stats.moments
-        square = ratio((own.count * own.mean**2).sum(axis=0), own.pooled.count)
+        moments = stats.moments
+        square = ratio((moments.count * moments.mean**2).sum(axis=0), moments.pooled.count)
         # Where counts vary no more than a Poisson's, it is put at a twentieth more.
-        excess = np.maximum(own.within_variance - own.pooled.mean, own.pooled.mean / 20)
+        excess = np.maximum(moments.within_variance - moments.pooled.mean, moments.pooled.mean / 20)
         return ratio(square, excess).clip(0.05, 1e6)
 
     def simulate(
@@ -108,7 +109,8 @@ class NegativeBinomial(DispersionFamily):
     def pymc_parameters(self, scope: VariableNamespace, prior: DispersionPrior) -> dict[str, Any]:
         import pymc as pm
 
-        dims, kappa = scope.dims("mu"), prior.kappa
+        dims = scope.dims("mu")
+        kappa = prior.kappa
         alpha = pm.LogNormal(scope["alpha"], np.log(prior.shape), prior.log_sd, dims=dims)
         # The mean has a scaled beta-prime prior. NUTS moves on its log, apart from the shape.
         log_ratio = pm.CustomDist(

@@ -82,36 +82,38 @@ class Ordinal(Discrete):
         return False  # its centre has a free shift in each class
 
     def statistics(self, cells: Table, y: Labels) -> OrdinalCounts:
-        levels, counts = [], []
+        levels = []
+        counts = []
         for position in range(cells.width):
-            codes, found = factorize(cells, position)
-            levels.append(known := self._order(cells, position, found))
-            data = np.append(positions_in(known, found, 0), np.int32(-1))[codes]
+            codes, seen_levels = factorize(cells, position)
+            levels.append(known := self._order(cells, position, seen_levels))
+            data = np.append(positions_in(known, seen_levels, 0), np.int32(-1))[codes]
             for row in np.flatnonzero((data < 0) & (codes >= 0)):
                 advice = f"its levels are {listing(known)}, so correct it, or use Categorical()"
-                raise cells.error(int(row), position, repr(found[codes[row]]), advice)
+                raise cells.error(int(row), position, repr(seen_levels[codes[row]]), advice)
             counts.append(count_levels(data[:, None], y, len(known)))
         return OrdinalCounts.of(levels, np.hstack(counts))
 
-    def _order(self, cells: Table, position: int, found: list[Level]) -> tuple[Level, ...]:
-        name, dtype = cells.names[position], cells.column(position).dtype
+    def _order(self, cells: Table, position: int, seen_levels: list[Level]) -> tuple[Level, ...]:
+        name = cells.names[position]
+        dtype = cells.column(position).dtype
         if self.levels is not None:
             # A file gives numbers as they are spelt.
-            spelt = any(isinstance(level, str) for level in found)
+            spelt = any(isinstance(level, str) for level in seen_levels)
             return tuple(map(str, self.levels) if spelt else self.levels)
-        if len(found) > _MAX_LEVELS:
+        if len(seen_levels) > _MAX_LEVELS:
             raise ValueError(
-                f"column {name!r} has {len(found):,} levels, over Ordinal's limit of "
+                f"column {name!r} has {len(seen_levels):,} levels, over Ordinal's limit of "
                 f"{_MAX_LEVELS:,}; use Histogram()"
             )
         if isinstance(dtype, pd.CategoricalDtype) and dtype.ordered:
             return tuple(map(plain, dtype.categories))
-        if words := [level for level in found if not _is_number(level)]:
+        if words := [level for level in seen_levels if not _is_number(level)]:
             raise ValueError(
                 f"column {name!r} has {words[0]!r}, whose place in the order is not known; give "
                 "Ordinal its levels= from the lowest to the highest, or use Categorical()"
             )
-        return tuple(sorted(found, key=float))
+        return tuple(sorted(seen_levels, key=float))
 
     def encode(self, stats: OrdinalCounts, cells: Table) -> np.ndarray:
         data = stats.positions(cells)
@@ -121,7 +123,8 @@ class Ordinal(Discrete):
             notify_of_unsupported(self, cells.names[j], repr(value))
         return data
 
-    decode, coords = Categorical.decode, Categorical.coords
+    decode = Categorical.decode
+    coords = Categorical.coords
 
     def prior(self, stats: Any) -> Any:
         return OrderedDirichlet.prior(stats.count, stats.sizes)

@@ -77,7 +77,8 @@ class Poisson(ConjugateFamily):
         return {"rate": rate.alpha / rate.beta}
 
     def log_likelihood(self, params: Parameters, data: np.ndarray) -> np.ndarray:
-        x, rate = data[..., None], params["rate"].T
+        x = data[..., None]
+        rate = params["rate"].T
         return np.where(np.isnan(x), 0, x * np.log(rate) - rate - gammaln(x + 1))
 
     def simulate(
@@ -96,7 +97,8 @@ class Poisson(ConjugateFamily):
 
     def _completed(self, stats: Moments, alpha: Any) -> GammaPrior:
         """The prior that has the user's settings, or else this `alpha` and the column's mean."""
-        mean, shape = np.maximum(stats.pooled.mean, 1e-9), stats.mean.shape
+        mean = np.maximum(stats.pooled.mean, 1e-9)
+        shape = stats.mean.shape
         beta = None if self.beta is None else check_broadcastable(shape, "beta", self.beta)
         if self.alpha is not None:
             alpha = check_broadcastable(shape, "alpha", self.alpha)
@@ -136,8 +138,10 @@ class Poisson(ConjugateFamily):
         self, prior: GammaPrior, stats: Moments, data: np.ndarray, y: Labels
     ) -> np.ndarray:
         rest, varies = stats.without(data, y)
-        own = (np.broadcast_to(value, stats.mean.shape)[y.codes] for value in vars(prior).values())
-        left = self.posterior(GammaPrior(*own), rest)
+        of_label = (
+            np.broadcast_to(value, stats.mean.shape)[y.codes] for value in vars(prior).values()
+        )
+        left = self.posterior(GammaPrior(*of_label), rest)
         evidence = self.log_predictive(self.posterior(prior, stats), data)
         with_own_class(evidence, y, _negative_binomial(data, left.alpha, left.beta))
         return evidence * varies[..., None]

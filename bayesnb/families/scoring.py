@@ -49,7 +49,9 @@ def sum_terms(
     if len(cells) <= step:
         return evidence(data)[:, terms].sum(axis=1)
     starts = range(0, len(cells), step)
-    return np.concatenate([evidence(data[at : at + step])[:, terms].sum(1) for at in starts])
+    return np.concatenate(
+        [evidence(data[start : start + step])[:, terms].sum(1) for start in starts]
+    )
 
 
 def vocabulary_restriction(family: Family) -> Callable[[Any, Any], tuple[Any, Any, int]] | None:

@@ -130,8 +130,8 @@ class Sites(ConjugateFamily):
         distinct, which = np.unique(rows, axis=0, return_inverse=True)
         evidence = np.empty((len(distinct), 1, len(y.classes)))
         for (site, code, weight), out in zip(distinct, evidence, strict=True):
-            own = drawn[:, int(site)]
-            out[:] = logsumexp(own + log_softmax(-weight * own[:, [int(code)]]), axis=0)
+            of_site = drawn[:, int(site)]
+            out[:] = logsumexp(of_site + log_softmax(-weight * of_site[:, [int(code)]]), axis=0)
         return evidence[which]
 
     def pymc_parameters(self, scope: VariableNamespace, prior: SitePrior) -> dict[str, Any]:
@@ -225,13 +225,14 @@ class Sites(ConjugateFamily):
 
 
 def _fitted(prior: SitePrior, stats: CategoryCounts) -> tuple[RandomIntercepts, float]:
-    found, key = _fits(stats), prior.log_share.tobytes()
-    if key not in found:
+    fits = _fits(stats)
+    key = prior.log_share.tobytes()
+    if key not in fits:
         sites = sparse.eye_array(stats.count.shape[1], format="csr")
         rows = SiteRows(prior.log_share, stats.count.T, sites)
         effects, log_marginal_likelihood = RandomIntercepts.of(rows)
-        found[key] = effects.averaged(rows), log_marginal_likelihood
-    return found[key]
+        fits[key] = effects.averaged(rows), log_marginal_likelihood
+    return fits[key]
 
 
 @once_per_record

@@ -75,7 +75,8 @@ class Statistics(Record):
         """
         return self._mapped(np.zeros_like)
 
-    spread, emptied = expand_classes, zeros_like
+    spread = expand_classes
+    emptied = zeros_like
 
     def reorder_columns(self, order: np.ndarray) -> Self | None:
         """Put the columns in another order, so that two models can be merged.

@@ -73,8 +73,11 @@ class StudentT(Family):
     def statistics(self, cells: Table, y: Labels) -> RobustMoments:
         # EM for a scale mixture of normals: Lange, Little and Taylor (1989), Robust statistical
         # modeling using the t distribution.
-        plain, x, nu = Moments.of(cells, y), cells.floats(), self._point_nu
-        present, robust = ~np.isnan(x), plain
+        plain = Moments.of(cells, y)
+        x = cells.floats()
+        nu = self._point_nu
+        present = ~np.isnan(x)
+        robust = plain
         for _ in range(1000):
             mean, variance = robust.maximum_likelihood()
             gap = np.where(present, x - mean[y.codes], 0)

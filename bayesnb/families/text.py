@@ -101,17 +101,19 @@ class Text(Multinomial):
         return self._tokens(stats, cells).counts()
 
     def _statistics_and_tokens(self, cells: Table, y: Labels) -> tuple[VocabularyCounts, Tokens]:
-        documents, seen = self._documents(cells, Rules()), defaultdict[str, int](count().__next__)
+        documents = self._documents(cells, Rules())
+        seen = defaultdict[str, int](count().__next__)
         codes, starts = numbered(documents, lambda words: map(seen.__getitem__, words))
         require_room_for_words(len(y.classes), len(seen))
-        found = list(seen)
-        order = np.array(sorted(range(len(found)), key=found.__getitem__), np.intp)
-        tokens = Tokens(np.argsort(order)[codes], starts, len(found), self.binary)
-        words = np.array(found, dtype=object)[order]
+        as_met = list(seen)
+        order = np.array(sorted(range(len(as_met)), key=as_met.__getitem__), np.intp)
+        tokens = Tokens(np.argsort(order)[codes], starts, len(as_met), self.binary)
+        words = np.array(as_met, dtype=object)[order]
         return VocabularyCounts(y.sum(tokens.counts()), y.count, words, *Rules()), tokens
 
     def _tokens(self, stats: VocabularyCounts, cells: Table) -> Tokens:
-        where, documents = _positions(stats).get, self._documents(cells, stats.rules)
+        where = _positions(stats).get
+        documents = self._documents(cells, stats.rules)
         known = numbered(documents, lambda words: [n for n in map(where, words) if n is not None])
         return Tokens(*known, len(stats.words), self.binary)
 
@@ -144,7 +146,8 @@ class Text(Multinomial):
         variants = super().evidence_variants(stats, dependence)
         single_words = self.analyzer == "word" and self.ngram_range == (1, 1)
         if dependence and single_words and stats.count.size <= _MAX_COUNTS_FOR_PAIRS:
-            pairs, opening = replace(self, ngram_range=(2, 2)), Opening(lowercase=self.lowercase)
+            pairs = replace(self, ngram_range=(2, 2))
+            opening = Opening(lowercase=self.lowercase)
             others = {"word pairs": pairs} | ({} if self.stop_words else {"opening": opening})
             variants += [
                 Variant(f" {name}{each.suffix}", each.family, other)
@@ -187,18 +190,22 @@ class Opening(Text):
     characters: int = 200
 
     def _analyser(self, rules: Rules) -> Callable[[str], list[str]]:
-        size, most = self.ngram_range[0], self.characters
+        size = self.ngram_range[0]
+        most = self.characters
 
         def runs(text: str) -> list[str]:
             text = rules.prepare(text, self.lowercase and rules.normalised)
             start = " ".join(text.split(maxsplit=most))[:most]
             words = [f" {word} " for word in (start.lower() if self.lowercase else start).split()]
-            return [w[at : at + size] for w in words for at in range(len(w) - size + 1) or [0]]
+            return [
+                w[first : first + size] for w in words for first in range(len(w) - size + 1) or [0]
+            ]
 
         return runs
 
     def _token_sources(self, stats: VocabularyCounts, text: str) -> dict[str, list[str]]:
-        runs, sources = self._analyser(stats.rules), defaultdict[str, list[str]](list)
+        runs = self._analyser(stats.rules)
+        sources = defaultdict[str, list[str]](list)
         whole = stats.rules.prepare(text, self.lowercase).split(maxsplit=self.characters)
         for read, word in zip(" ".join(whole)[: self.characters].split(), whole, strict=False):
             words = stats.rules.split(word) or [word]

@@ -197,7 +197,8 @@ def _of_ranges(profile: Profile, table: Table, basis: _Basis) -> Comparison:
         if starts[feature] == BINS:
             return "zeros"
         ends = np.r_[-np.inf, known.edges[column], np.inf]
-        low, high = ends[starts[feature]], ends[stops[feature]]
+        low = ends[starts[feature]]
+        high = ends[stops[feature]]
         skips_zeros = low < 0 <= high and known.count[:, column, BINS].any()
         return f"{'nonzero ' if skips_zeros else ''}values{_range_in_words(low, high)}"
 

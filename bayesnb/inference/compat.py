@@ -72,8 +72,8 @@ def allow_label_dimension() -> None:
     if _legacy():
         return
     # All are imported first, or a later module would import a name that is already wrapped.
-    found = [(_module(module), name, cure) for module, name, cure in LABEL_CLASHES]
-    for module, name, cure in found:
+    clashes = [(_module(module), name, cure) for module, name, cure in LABEL_CLASHES]
+    for module, name, cure in clashes:
         if hasattr(module, name):
             setattr(module, name, cure(getattr(module, name)))
 
@@ -131,7 +131,8 @@ def sample_keywords() -> list[str]:
 
 def nutpie_honours(settings: Mapping[str, Any]) -> bool:
     """Whether `pm.sample` hands the starting point and the compiler's settings on to nutpie."""
-    initvals, compiler = settings.get("initvals"), settings.get("compile_kwargs") or {}
+    initvals = settings.get("initvals")
+    compiler = settings.get("compile_kwargs") or {}
     if _legacy():
         return initvals is None and not compiler
     mode = settings.get("backend") or compiler.get("mode") or "numba"

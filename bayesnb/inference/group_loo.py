@@ -18,7 +18,8 @@ from bayesnb.records import same
 def evidence_without_groups(block: ExactBlock, table: Table, y: Labels) -> np.ndarray:
     """Each row's summed evidence had its group not been seen, of shape (rows, classes)."""
     members = list(pd.Series(y.groups).groupby(y.groups).indices.values())
-    cells, out = table.columns(block.columns), np.zeros((len(table), len(y.classes)))
+    cells = table.columns(block.columns)
+    out = np.zeros((len(table), len(y.classes)))
     if len(members) < 2:
         raise ValueError("all rows are in one group, so none can be left out; give several groups")
     summarise = partial(_statistics, block, cells, y)
@@ -45,7 +46,8 @@ def _of_the_rest(summarise: Callable, members: list, outside: Any = None) -> Ite
     if len(members) == 1:
         yield outside
         return
-    first, second = members[: len(members) // 2], members[len(members) // 2 :]
+    first = members[: len(members) // 2]
+    second = members[len(members) // 2 :]
     for inside, others in ((first, second), (second, first)):
         stats = summarise(others)
         yield from _of_the_rest(summarise, inside, outside.merge(stats) if outside else stats)

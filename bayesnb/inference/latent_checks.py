@@ -220,10 +220,10 @@ def _variance_and_scale(
         for k, j in np.ndindex(len(residuals), len(residuals)):
             products = residuals[k] * residuals[j]
             observed += (products.T * (weights * proba[:, k] * proba[:, j])) @ products
-        for shares, own in zip(proba.T, residuals, strict=True):
-            squares += (own.T**2 * weights * shares) @ present
+        for shares, of_class in zip(proba.T, residuals, strict=True):
+            squares += (of_class.T**2 * weights * shares) @ present
             # Two rare events that never met show no variance of their own, but have this one.
-            spread = (own.T**2 * weights * shares**2) @ present
+            spread = (of_class.T**2 * weights * shares**2) @ present
             if_independent += ratio(spread * spread.T, (present.T * weights * shares**2) @ present)
     variance = np.maximum(observed, if_independent) / len(draws)
     return variance, np.sqrt(squares * squares.T) / len(draws)

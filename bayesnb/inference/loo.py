@@ -24,7 +24,8 @@ def loo_logits(model: Model, table: Table, y: Labels) -> tuple[np.ndarray, np.nd
     require_training_rows(model, table, y)
     blocks = [_closed_form(block) for block in model.blocks if block.used.any()]
     _notify_if_optimistic(blocks, len(table))
-    logits, pareto_k = model.class_prior.log_loo(model.count, y), np.zeros(len(table))
+    logits = model.class_prior.log_loo(model.count, y)
+    pareto_k = np.zeros(len(table))
     for block in (block for block in blocks if isinstance(block, ExactBlock)):
         if y.groups is not None:
             logits += evidence_without_groups(block, table, y)
@@ -34,9 +35,9 @@ def loo_logits(model: Model, table: Table, y: Labels) -> tuple[np.ndarray, np.nd
     if sampled := [block for block in blocks if isinstance(block, SampledBlock)]:
         terms = sum(len(block.used) for block in sampled)
         size = terms * model.chains.chains * model.chains.draws * len(model.classes)
-        for at in _in_whole_groups(y, size // 4):
-            evidence, pareto_k[at] = _reweighted(sampled, table.rows(at), y.rows(at))
-            logits[at] += evidence
+        for piece in _in_whole_groups(y, size // 4):
+            evidence, pareto_k[piece] = _reweighted(sampled, table.rows(piece), y.rows(piece))
+            logits[piece] += evidence
         notify_of_pareto_k(pareto_k, "cross-validate with bnb.study to be sure")
     return logits, pareto_k
 
@@ -126,9 +127,10 @@ def _reweighted(blocks: list[SampledBlock], table: Table, y: Labels) -> tuple[An
         by_term = block.evidence_under(block.flat, block.encode(table))
         by_block.append(by_term if block.family.separable else by_term.sum(axis=1, keepdims=True))
     evidence = np.concatenate(by_block, axis=1)
-    own = evidence[np.arange(len(table)), :, :, y.codes].sum(axis=1)
-    own = own * y.left_out[:, None] if y.groups is None else y.sum_in_group(own)
-    log_weights, pareto_k = np.full(own.shape, -np.log(own.shape[1])), np.zeros(len(own))
-    if (matters := np.ptp(own, axis=1) > 0).any():
-        log_weights[matters], pareto_k[matters] = compat.smoothed_log_weights(own[matters])
+    of_label = evidence[np.arange(len(table)), :, :, y.codes].sum(axis=1)
+    of_label = of_label * y.left_out[:, None] if y.groups is None else y.sum_in_group(of_label)
+    log_weights = np.full(of_label.shape, -np.log(of_label.shape[1]))
+    pareto_k = np.zeros(len(of_label))
+    if (matters := np.ptp(of_label, axis=1) > 0).any():
+        log_weights[matters], pareto_k[matters] = compat.smoothed_log_weights(of_label[matters])
     return logsumexp(evidence + log_weights[:, None, :, None], axis=2).sum(axis=1), pareto_k

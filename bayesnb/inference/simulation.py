@@ -47,13 +47,13 @@ def one_posterior_draw(
     model: Model, rng: np.random.Generator
 ) -> tuple[np.ndarray, list[Parameters]]:
     """As `prior_draws`, of size one."""
-    at = rng.integers(model.chains.chains), rng.integers(model.chains.draws)
+    chosen = rng.integers(model.chains.chains), rng.integers(model.chains.draws)
     if model.class_prior.draws is None:
         class_prob = model.class_prior.draw(model.count, 1, rng)
     else:
-        class_prob = model.class_prior.draws[at][None]
+        class_prob = model.class_prior.draws[chosen][None]
     return class_prob, [
-        {name: value[at][None] for name, value in block.draws.items()}
+        {name: value[chosen][None] for name, value in block.draws.items()}
         if hasattr(block, "draws")
         else block.draw(1, 1, rng)
         for block in model.blocks
@@ -68,7 +68,8 @@ def simulate(
     rng: np.random.Generator,
 ) -> tuple[Any, np.ndarray]:
     """`(X, y)` from the first of some draws, with `X` in the form that the model was fitted on."""
-    codes, cells = rng.choice(len(model.classes), rows, p=class_prob[0]), []
+    codes = rng.choice(len(model.classes), rows, p=class_prob[0])
+    cells = []
     for block, drawn in zip(model.blocks, params, strict=True):
         first = {name: value[0] for name, value in drawn.items()}
         data = block.family.simulate(block.stats, first, codes, rng)

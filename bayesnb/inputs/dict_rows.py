@@ -25,7 +25,9 @@ def frame_of_dicts(rows: Sequence[Any], names: Sequence[Any] | None = None) -> p
 
 def check_keys(rows: Sequence[Any], names: Sequence[Any], needed: Sequence[Any]) -> None:
     """A key that is no column is passed over, unless its row lacks a column that it may mean."""
-    known, checked, stray = set(names), set(), dict[Any, Any]()
+    known = set(names)
+    checked = set()
+    stray = dict[Any, Any]()
     for number, row in enumerate(rows):
         if known.issuperset(row) or (keys := frozenset(row)) in checked:
             continue

@@ -40,15 +40,15 @@ class Labels:
     @classmethod
     def of(cls, y: Any, weights: np.ndarray | None, index: Sequence[int]) -> Self:
         """Code a vector of labels, whose rows are numbered by `index`."""
-        codes, found = pd.factorize(y, size_hint=64)
+        codes, distinct_labels = pd.factorize(y, size_hint=64)
         if codes.min(initial=0) < 0:
             raise ValueError(
                 f"y has no label (NaN) in row {index[codes.argmin()]}; label that row, or drop it"
             )
-        found = as_classes(found)
-        order = np.argsort(found)
+        distinct_labels = as_classes(distinct_labels)
+        order = np.argsort(distinct_labels)
         weights = np.ones(len(codes)) if weights is None else weights
-        return cls(found[order], np.argsort(order).take(codes), weights)
+        return cls(distinct_labels[order], np.argsort(order).take(codes), weights)
 
     def among(self, classes: np.ndarray) -> Self:
         """The same labels, coded as positions in a longer list of `classes`."""
@@ -79,8 +79,8 @@ class Labels:
 
     def sum_in_group(self, values: np.ndarray) -> np.ndarray:
         """For each row, the weighted sum of `values`, of shape (rows, columns), over its group."""
-        codes, found = pd.factorize(self.groups)
-        return Labels(found, codes, self.weights).sum(values)[codes]
+        codes, distinct_groups = pd.factorize(self.groups)
+        return Labels(distinct_groups, codes, self.weights).sum(values)[codes]
 
 
 def as_vector(y: Any, rows: int) -> Any:
@@ -132,10 +132,10 @@ def as_groups(groups: Any, rows: int) -> np.ndarray | None:
     values = values[:, 0] if values.shape == (rows, 1) else values
     if values.shape != (rows,):
         raise ValueError(f"groups has shape {values.shape}; give one for each of {rows} rows")
-    codes, found = pd.factorize(values)
+    codes, distinct_groups = pd.factorize(values)
     if codes.min(initial=0) < 0:
         raise ValueError(f"groups has no value in row {codes.argmin()}; give that row a group")
-    return hash_levels(found)[codes]
+    return hash_levels(distinct_groups)[codes]
 
 
 def are_counts(weights: np.ndarray) -> bool:

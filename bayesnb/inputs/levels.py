@@ -15,19 +15,20 @@ Level = bool | int | float | str
 
 def factorize(table: Table, position: int) -> tuple[np.ndarray, list[Level]]:
     """Each cell's position in the returned levels, -1 where it is missing."""
-    name, found = table.names[position], table._factorized
-    if name not in found:
-        found[name] = _factorize(table, position)
-    return found[name]
+    name = table.names[position]
+    by_name = table._factorized
+    if name not in by_name:
+        by_name[name] = _factorize(table, position)
+    return by_name[name]
 
 
 def _factorize(table: Table, position: int) -> tuple[np.ndarray, list[Level]]:
     try:
-        codes, found = _distinct(table, position)
+        codes, distinct = _distinct(table, position)
     except TypeError:  # lists and the like, which are levels by their spelling
-        codes, found = pd.factorize(table.column(position).map(str, na_action="ignore"))
-    require_few_levels(table.names[position], len(found))
-    levels = [level if type(level) is str else plain(level) for level in found]
+        codes, distinct = pd.factorize(table.column(position).map(str, na_action="ignore"))
+    require_few_levels(table.names[position], len(distinct))
+    levels = [level if type(level) is str else plain(level) for level in distinct]
     for infinite in {np.inf, -np.inf}.intersection(levels):
         row = int(np.argmax(codes == levels.index(infinite)))
         raise table.error(row, position, f"{infinite}", "replace it, or leave the cell empty")

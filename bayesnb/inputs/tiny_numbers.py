@@ -17,7 +17,8 @@ def find_units(table: Table, positions: np.ndarray) -> dict[int, float]:
     if isinstance(table, SparseTable) or not (len(positions) and len(table)):
         return {}
     sample = table.rows(slice(None, None, len(table) // _SAMPLE_ROWS + 1)).columns(positions)
-    units, sizes = {}, np.fmax.reduce(np.abs(sample.numbers().astype(float)))
+    units = {}
+    sizes = np.fmax.reduce(np.abs(sample.numbers().astype(float)))
     for position in positions[(sizes > 0) & (sizes < _TINY)].tolist():
         if (size := table.column(position).abs().max()) < _TINY:
             # In wide steps, so that models of other rows get the same unit, and can be merged.

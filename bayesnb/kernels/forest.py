@@ -143,7 +143,8 @@ def _total_classes(
 @loop
 def _gather(column: np.ndarray, rows: np.ndarray, values: np.ndarray) -> tuple[int, int]:
     """Copy some `rows` of a `column` into `values`, and give the lowest and highest of them."""
-    low, high = 255, 0
+    low = 255
+    high = 0
     for i, row in enumerate(rows):
         values[i] = column[np.uint32(row)]
         low = min(low, values[i])

@@ -53,7 +53,10 @@ def _turn(x: np.ndarray, start: int, tile: np.ndarray) -> int:
     done = 0
     # Four rows at a time are read in the order of memory, and written a vector at a time.
     while x.strides[0] > x.strides[1] and done + 4 <= rows:
-        a, b, c, d = part[done], part[done + 1], part[done + 2], part[done + 3]
+        a = part[done]
+        b = part[done + 1]
+        c = part[done + 2]
+        d = part[done + 3]
         for j in range(x.shape[1]):
             into = tile[j, done:]
             into[0], into[1], into[2], into[3] = a[j], b[j], c[j], d[j]
@@ -76,15 +79,28 @@ def _subtract_squares(
     """
     whole = len(m) // 4 * 4
     for j in range(0, whole, 4):
-        a, b, c, d = tile[j], tile[j + 1], tile[j + 2], tile[j + 3]
-        ma, mb, mc, md = m[j], m[j + 1], m[j + 2], m[j + 3]
-        ra, rb, rc, rd = r[j], r[j + 1], r[j + 2], r[j + 3]
+        a = tile[j]
+        b = tile[j + 1]
+        c = tile[j + 2]
+        d = tile[j + 3]
+        ma = m[j]
+        mb = m[j + 1]
+        mc = m[j + 2]
+        md = m[j + 3]
+        ra = r[j]
+        rb = r[j + 1]
+        rc = r[j + 2]
+        rd = r[j + 3]
         for i in range(rows):
-            za, zb, zc, zd = (a[i] - ma) * ra, (b[i] - mb) * rb, (c[i] - mc) * rc, (d[i] - md) * rd
+            za = (a[i] - ma) * ra
+            zb = (b[i] - mb) * rb
+            zc = (c[i] - mc) * rc
+            zd = (d[i] - md) * rd
             total[i] = total[i] - za * za - zb * zb - zc * zc - zd * zd
     for j in range(whole, len(m)):
         column = tile[j]
-        centre, factor = m[j], r[j]
+        centre = m[j]
+        factor = r[j]
         for i in range(rows):
             total[i] -= ((column[i] - centre) * factor) ** 2
 
@@ -116,7 +132,9 @@ def normal_total(
             if not complete:
                 total[:] = 0.0
                 for j in range(x.shape[1]):
-                    centre, factor, constant = location[k, j], rate[k, j], offset[k, j]
+                    centre = location[k, j]
+                    factor = rate[k, j]
+                    constant = offset[k, j]
                     for i in range(rows):
                         z = (tile[j, i] - centre) * factor
                         total[i] += constant - z * z if tile[j, i] == tile[j, i] else 0.0
@@ -159,11 +177,17 @@ def _subtract_small_logs(
     small = True
     for j in range(0, len(m), 2):
         k = min(j + 1, len(m) - 1)  # an odd last column is paired with itself, at no weight
-        a, ma, ra, pa = tile[j], m[j], r[j], power[j]
-        b, mb, rb = tile[k], m[k], r[k]
+        a = tile[j]
+        ma = m[j]
+        ra = r[j]
+        pa = power[j]
+        b = tile[k]
+        mb = m[k]
+        rb = r[k]
         pb = power[k] if k > j else 0.0
         for i in range(rows):
-            ua, ub = ((a[i] - ma) * ra) ** 2, ((b[i] - mb) * rb) ** 2
+            ua = ((a[i] - ma) * ra) ** 2
+            ub = ((b[i] - mb) * rb) ** 2
             total[i] = total[i] - pa * _small_log1p(ua) - pb * _small_log1p(ub)
             small &= ua + ub <= _SMALL
         if not small:
@@ -197,8 +221,10 @@ def student_total(
             if not is_done:
                 total[:] = 0.0
                 for j in range(x.shape[1]):
-                    centre, factor = location[k, j], rate[k, j]
-                    constant, exponent = offset[k, j], power[k, j]
+                    centre = location[k, j]
+                    factor = rate[k, j]
+                    constant = offset[k, j]
+                    exponent = power[k, j]
                     needs_log = exponent < _HIGH_POWER
                     if not needs_log:
                         for i in range(rows):
@@ -232,8 +258,10 @@ def student_cells(
     for i in range(len(x)):
         row = x[i]
         for k in range(len(location)):
-            centre, factor = location[k], rate[k]
-            constant, exponent = offset[k], power[k]
+            centre = location[k]
+            factor = rate[k]
+            constant = offset[k]
+            exponent = power[k]
             target = out[i, k]
             for j in range(len(row)):
                 square = ((row[j] - centre[j]) * factor[j]) ** 2

@@ -56,7 +56,8 @@ def grow_together(
     rng = saplings[0].rng
 
     tree = np.arange(len(saplings))  # of each node at this depth
-    trees_by_depth, cuts_by_depth = [], []
+    trees_by_depth = []
+    cuts_by_depth = []
     for depth in range(MAX_DEPTH + 1):
         cuts = np.full((len(tree), 2), -1)
         trees_by_depth.append(tree)

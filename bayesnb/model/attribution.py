@@ -24,9 +24,11 @@ def slots(specification: Specification) -> np.ndarray:
 
 
 def slot_names(specification: Specification) -> list[Any]:
-    at = slots(specification)
-    names = dict(zip(at.tolist(), specification.schema.names, strict=True))
-    names |= {at[g.columns[0]]: g.terms[0] for g in specification.groups if g.holds_documents}
+    slot_of_column = slots(specification)
+    names = dict(zip(slot_of_column.tolist(), specification.schema.names, strict=True))
+    names |= {
+        slot_of_column[g.columns[0]]: g.terms[0] for g in specification.groups if g.holds_documents
+    }
     return [names[slot] for slot in range(len(names))]
 
 
@@ -80,12 +82,16 @@ def _in_closed_form(shapley: Callable, block: Block, data: np.ndarray) -> np.nda
 
 def _by_permutation(block: Block, data: np.ndarray) -> np.ndarray:
     """What each column adds when the cells are revealed one by one, over some random orders."""
-    rng, width, shares = np.random.default_rng(0), data.shape[1], dict[int, Any]()
+    rng = np.random.default_rng(0)
+    width = data.shape[1]
+    shares = dict[int, Any]()
     orders = [rng.permutation(width) for _ in range(_ORDERS)]
     for order in (*orders, *(order[::-1] for order in orders)):
-        known, before = np.full(data.shape, np.nan), np.zeros(1)
+        known = np.full(data.shape, np.nan)
+        before = np.zeros(1)
         for column in order:
             known[:, column] = data[:, column]
             after = block.log_density(known)[:, 0].T
-            shares[column], before = shares.get(column, 0) + after - before, after
+            shares[column] = shares.get(column, 0) + after - before
+            before = after
     return np.array([shares[column] for column in range(width)]) / (2 * _ORDERS)

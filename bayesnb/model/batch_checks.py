@@ -186,7 +186,8 @@ def _readable(model: Model, table: Table) -> Table:
 
 def _area_under_curve(scores: np.ndarray, is_event: np.ndarray) -> tuple[float, float]:
     """Return Mann and Whitney's statistic, and its standard error if the scores say nothing."""
-    events, others = scores[is_event], np.sort(scores[~is_event])
+    events = scores[is_event]
+    others = np.sort(scores[~is_event])
     wins = np.searchsorted(others, events, "left") + np.searchsorted(others, events, "right")
     pairs = len(events) * len(others)
     return wins.sum() / 2 / pairs, np.sqrt((len(scores) + 1) / (12 * pairs))

@@ -131,7 +131,8 @@ class ExactBlock(Block):
         return partial(self._total_by_fresh_draw, chains * draws, seed, self.size)
 
     def _total_by_fresh_draw(self, draws: int, seed: Any, size: int, table: Table) -> np.ndarray:
-        drawn, cells = self._draws(self.posterior, draws, seed, size), table.columns(self.columns)
+        drawn = self._draws(self.posterior, draws, seed, size)
+        cells = table.columns(self.columns)
         scorers = (likelihood_scorer(self.family, self.stats, each, self.used) for each in drawn)
         return np.hstack([scorer(cells) for scorer in scorers])
 

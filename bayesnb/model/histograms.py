@@ -54,9 +54,11 @@ class Histograms(Statistics):
 
     def merge(self, other: Self) -> Self:
         """Add the counts of more rows, in the bins of whichever has the greater weight."""
-        kept, moved = self, other
+        kept = self
+        moved = other
         if other.count.sum() > self.count.sum():
-            kept, moved = other, self
+            kept = other
+            moved = self
         return replace(
             kept,
             count=kept.count + moved._count_between(kept.edges),
@@ -73,7 +75,8 @@ class Histograms(Statistics):
         for j in np.flatnonzero(self.count[..., :BINS].any(axis=(0, 2))):
             ends = np.r_[self.lowest[j], self.edges[j], self.highest[j]]
             ends = ends.clip(self.lowest[j], self.highest[j])
-            start, stop = ends[:-1, None], ends[1:, None]
+            start = ends[:-1, None]
+            stop = ends[1:, None]
             width = np.where(stop > start, stop - start, np.inf)
             within = (np.minimum(edges[j], stop) - start) / width
             share_below = np.where(edges[j] >= stop, 1, within.clip(0, 1))

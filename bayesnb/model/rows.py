@@ -66,11 +66,13 @@ class RowsInMemory:
     @classmethod
     def of(cls, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         table = as_table(X)
-        y, weights = as_vector(y, len(table)), as_weights(sample_weight, len(table))
+        y = as_vector(y, len(table))
+        weights = as_weights(sample_weight, len(table))
         groups = as_groups(groups, len(table))
         if weights is None or weights.all():
             return cls(table, y, weights, groups)
-        kept, weightless = np.flatnonzero(weights), labels_of_weight_zero(y, weights)
+        kept = np.flatnonzero(weights)
+        weightless = labels_of_weight_zero(y, weights)
         groups = None if groups is None else groups[kept]
         return cls(table.rows(kept), y[kept], weights[kept], groups, weightless)
 
@@ -127,7 +129,8 @@ def _refuse_early(rows: RowsInMemory, specification: Specification) -> None:
     for group in specification.groups:
         if (kind := group.family.input_kind) not in ("category", "site", "text"):
             continue
-        cells, total = specification.align(rows.table).columns(group.columns), 0
+        cells = specification.align(rows.table).columns(group.columns)
+        total = 0
         if kind == "text":
             _refuse_many_words(group.family, cells, len(pd.unique(rows.y)))
             continue

@@ -54,7 +54,8 @@ def notify_of_missing_codes(model: Model, sample: Table) -> None:
 
 def _columns_with_an_isolated_end(x: np.ndarray) -> np.ndarray:
     """Screen all columns at once for a repeated extreme and a wide gap between two values."""
-    lowest, highest = np.fmin.reduce(x), np.fmax.reduce(x)
+    lowest = np.fmin.reduce(x)
+    highest = np.fmax.reduce(x)
     repeats = np.maximum((x == lowest).sum(axis=0), (x == highest).sum(axis=0))
     tied = np.flatnonzero(repeats >= _MIN_REPEATS)
     if not len(tied):
@@ -179,7 +180,9 @@ def _separates_classes(moments: Any) -> np.ndarray:
     seen = count.sum(axis=1) > 0
     if seen.sum() < 2:
         return np.zeros(count.shape[1], bool)
-    count, mean, squares = count[seen], moments.mean[seen], moments.squares[seen]
+    count = count[seen]
+    mean = moments.mean[seen]
+    squares = moments.squares[seen]
     order = np.argsort(mean, axis=0)
     mean = np.take_along_axis(mean, order, axis=0)
     sd = np.sqrt(np.take_along_axis(ratio(squares, count), order, axis=0))

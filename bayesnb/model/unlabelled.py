@@ -30,7 +30,8 @@ from bayesnb.progress import progress
 _STEPS = 15
 # The fall in the summed Brier score that the rows must bring. It is lenient if the terms are
 # independent within the classes that EM finds, as a lone one is, since EM is then likely to help.
-_MARGIN, _LENIENT_MARGIN = 0.5, -1.5
+_MARGIN = 0.5
+_LENIENT_MARGIN = -1.5
 _MAX_CORRELATION = 0.06  # the root mean square, beyond chance, that counts as independent
 
 
@@ -126,7 +127,8 @@ def _left_out_brier(blocks: list[Block], table: Table, y: Labels) -> float:
 
 def _are_independent(blocks: list[Block], data: list[Any], proba: np.ndarray) -> bool:
     """Whether the terms' evidence is uncorrelated within classes."""
-    terms, classes = sum(len(block.used) for block in blocks), proba.shape[1]
+    terms = sum(len(block.used) for block in blocks)
+    classes = proba.shape[1]
     rows = slice(None, None, 1 + len(proba) * terms * classes // 2**23)
     evidence = np.hstack(
         [b.masked(b.log_density(d[rows])) for b, d in zip(blocks, data, strict=True)]
@@ -134,8 +136,8 @@ def _are_independent(blocks: list[Block], data: list[Any], proba: np.ndarray) ->
     evidence = (evidence - evidence.mean(axis=2, keepdims=True)).clip(-8, 8)
     evidence = evidence[:, np.argsort(-np.abs(evidence).sum(axis=(0, 2)))[:50]]
     excess = 0.0
-    for own, weight in zip(np.moveaxis(evidence, 2, 0), proba[rows].T + 1e-12, strict=True):
-        cov = np.atleast_2d(np.cov(own.T, aweights=weight, ddof=0))
+    for of_class, weight in zip(np.moveaxis(evidence, 2, 0), proba[rows].T + 1e-12, strict=True):
+        cov = np.atleast_2d(np.cov(of_class.T, aweights=weight, ddof=0))
         spread = np.sqrt(cov.diagonal()) + 1e-12
         pairs = (cov / spread / spread[:, None])[np.triu_indices(len(cov), 1)]
         excess += weight.sum() * (pairs**2).mean() - 1.5 if len(pairs) else 0

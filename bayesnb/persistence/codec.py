@@ -44,7 +44,7 @@ class Writer:
             case Record():
                 return self._record(value, name)
             case list():
-                return [self.write(item, f"{name}_{at}") for at, item in enumerate(value)]
+                return [self.write(item, f"{name}_{place}") for place, item in enumerate(value)]
             case tuple():
                 return {"tuple": self.write(list(value), name)}
             case range():
@@ -99,9 +99,11 @@ class Writer:
 
     def _items(self, mapping: Any, name: str) -> list[Any]:
         items = []
-        for at, (key, item) in enumerate(mapping.items()):
-            part = key if isinstance(key, str) and key.isascii() and key.isidentifier() else at
-            items.append([self.write(key, f"{name}_key{at}"), self.write(item, f"{name}_{part}")])
+        for place, (key, item) in enumerate(mapping.items()):
+            part = key if isinstance(key, str) and key.isascii() and key.isidentifier() else place
+            items.append(
+                [self.write(key, f"{name}_key{place}"), self.write(item, f"{name}_{part}")]
+            )
         return items
 
     def _array(self, array: np.ndarray, name: str) -> dict[str, Any]:
@@ -144,8 +146,8 @@ class Reader:
                 return self.arrays[name].transpose(axes).copy().transpose(np.argsort(axes))
             case {"items": items, "dtype": dtype, "shape": shape}:
                 return np.array(self.read(items), dtype).reshape(shape)
-            case {"record": name, "fields": state, "own": own}:
-                record = self._record(self._entry(name, own), state, own)
+            case {"record": name, "fields": state, "own": is_users}:
+                record = self._record(self._entry(name, is_users), state, is_users)
                 if "id" in value:
                     self._shared[value["id"]] = record
                 return record
@@ -185,20 +187,24 @@ class Reader:
                 )
         return value
 
-    def _entry(self, tag: str, own: bool) -> Entry:
-        if tag not in (BY_TAG if own else self._outside):
-            way_out = "upgrade bayesnb" if own else f"call bayesnb.load(path, families=[{tag}])"
+    def _entry(self, tag: str, is_users: bool) -> Entry:
+        if tag not in (BY_TAG if is_users else self._outside):
+            way_out = (
+                "upgrade bayesnb" if is_users else f"call bayesnb.load(path, families=[{tag}])"
+            )
             raise ValueError(f"the model uses {tag}, which is not known here; {way_out}")
-        return BY_TAG[tag] if own else _outside_entry(self._outside[tag])
+        return BY_TAG[tag] if is_users else _outside_entry(self._outside[tag])
 
-    def _record(self, entry: Entry, state: Mapping[str, Any], own: bool) -> Record:
-        way_out = "upgrade bayesnb" if own else "load it with the class that it was saved with"
+    def _record(self, entry: Entry, state: Mapping[str, Any], is_users: bool) -> Record:
+        way_out = "upgrade bayesnb" if is_users else "load it with the class that it was saved with"
         for key in state.keys() - entry.fields.keys():
             raise ValueError(
                 f"the model's {entry.tag} has the field {key!r}, which is not known here; {way_out}"
             )
         # A user's class may have gained a field with a default. Ours gain theirs by migration.
-        optional = () if own else {f.name for f in fields(entry.kind) if f.default is not MISSING}
+        optional = (
+            () if is_users else {f.name for f in fields(entry.kind) if f.default is not MISSING}
+        )
         for key in (key for key in entry.fields if key not in state and key not in optional):
             raise ValueError(f"the model's {entry.tag} lacks the field {key!r}; save it again")
         record: Any = object.__new__(entry.kind)

@@ -57,17 +57,20 @@ def write(contents: Contents, path: str | os.PathLike[str]) -> None:
 
 def read(path: str | os.PathLike[str], families: Iterable[Any] = ()) -> Contents:
     attrs, arrays = _read(path)
-    content, reader = json.loads(arrays["manifest"].tobytes()), Reader(arrays, families)
+    content = json.loads(arrays["manifest"].tobytes())
+    reader = Reader(arrays, families)
     try:
         migrate(content, int(attrs["format_version"]))
-        settings, model = reader.read(content["settings"]), reader.read(content["model"])
+        settings = reader.read(content["settings"])
+        model = reader.read(content["model"])
     except ValueError as error:
         raise ValueError(f"{path}: {error}") from None
     except (KeyError, TypeError, AttributeError, IndexError) as error:
         raise ValueError(
             f"{path} does not hold a whole model ({error!r}); save it again"
         ) from error
-    declared, note = content["declared_classes"], content["note"]
+    declared = content["declared_classes"]
+    note = content["note"]
     return Contents(attrs["classifier"], settings, model, declared, note)
 
 
@@ -84,7 +87,8 @@ def _read(path: str | os.PathLike[str]) -> tuple[dict[Any, Any], dict[str, np.nd
             with xr.open_dataset(
                 file, engine="h5netcdf", decode_cf=False, phony_dims="sort"
             ) as held:
-                attrs, ours = held.attrs, held.attrs.get("format") == "bayesnb"
+                attrs = held.attrs
+                ours = held.attrs.get("format") == "bayesnb"
                 arrays = {str(name): array.values for name, array in held.items()} if ours else {}
         except Exception as error:  # HDF5 reports damage through errors of many kinds
             raise damaged from error

@@ -55,7 +55,9 @@ def evidence(
     explained = model.explain(row)
     if len(explained) != 1:
         raise ValueError(f"row has {len(explained)} rows; give one, as in X.iloc[[0]] or X[:1]")
-    values, terms, classes = explained.values[0], explained["term"].values, model.classes_
+    values = explained.values[0]
+    terms = explained["term"].values
+    classes = model.classes_
     proba = softmax(values.sum(axis=0))
     first, second, log_odds = _rivals(values, classes, label, against)
 
@@ -133,7 +135,8 @@ def explanation(
     >>> explanation(model, [[2.5]]).get_title()
     'a: from 50.0% to 95.3%'
     """
-    table, classes = model._table(row), model.classes_
+    table = model._table(row)
+    classes = model.classes_
     if len(table) != 1:
         raise ValueError(f"row has {len(table)} rows; give one, as in X.iloc[[0]] or X[:1]")
     parts = by_word(model._model, table)
@@ -145,15 +148,15 @@ def explanation(
     names = ["(prior)", *(_step_name(table, *parts.index[j][1:]) for j in order[:top])]
     steps = values[[0, *order[:top]]]
     if len(rest := order[top:]):
-        names, steps = [*names, f"({len(rest):,} more)"], np.vstack([steps, values[rest].sum(0)])
+        names = [*names, f"({len(rest):,} more)"]
+        steps = np.vstack([steps, values[rest].sum(0)])
     logits = steps.cumsum(axis=0)
-    reached, proba = logits[:, first] - logits[:, second], softmax(logits, axis=1)[:, first]
+    reached = logits[:, first] - logits[:, second]
+    proba = softmax(logits, axis=1)[:, first]
 
-    ax, places, moves = (
-        axes(ax, (7, 1.4 + 0.3 * len(names))),
-        np.arange(len(names)),
-        np.diff(reached),
-    )
+    ax = axes(ax, (7, 1.4 + 0.3 * len(names)))
+    places = np.arange(len(names))
+    moves = np.diff(reached)
     colours = [BLUE if move > 0 else RED for move in moves]
     bars = ax.barh(places[1:], moves, 0.7, reached[:-1], color=colours)
     ax.bar_label(bars, [f"{move:+z,.2f}" for move in moves], padding=3, fontsize="small")
@@ -205,15 +208,15 @@ def dependence(X: Any, y: Any = None, *, top: int = 20, ax: Axes | None = None) 
     >>> dependence(*load_iris(return_X_y=True)).images[0].get_array().shape
     (4, 4)
     """
-    found = X if isinstance(X, diagnostics.Dependence) else diagnostics.dependence(X, y)
-    values = found.matrix.to_numpy()
+    measured = X if isinstance(X, diagnostics.Dependence) else diagnostics.dependence(X, y)
+    values = measured.matrix.to_numpy()
     if len(values) < 2:
         raise ValueError("fewer than two columns vary, so there is no dependence to draw")
     strongest = np.sort(values, axis=1)[:, -2]
     shown = np.argsort(-strongest, kind="stable")[: max(top, 2)]
     distances = squareform(1 - values[np.ix_(shown, shown)], checks=False)
     shown = shown[leaves_list(linkage(distances, "average", optimal_ordering=True))]
-    names = [printable(name, 24) for name in found.matrix.index[shown]]
+    names = [printable(name, 24) for name in measured.matrix.index[shown]]
 
     ax = axes(ax, (6.8, 6))
     off_diagonal = np.ma.array(values[np.ix_(shown, shown)], mask=np.eye(len(shown), dtype=bool))

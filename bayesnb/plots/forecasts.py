@@ -112,16 +112,17 @@ def decision_curve(
         raise ValueError(f"the models' columns are named after {events}; choose one with positive=")
     first = curves[0]
     ax = axes(ax, (6.4, 4))
-    at, top = first["threshold"].values, first.prevalence or 0.01
+    cutoffs = first["threshold"].values
+    top = first.prevalence or 0.01
     for name, curve, colour in zip(models, curves, colours(len(curves)), strict=True):
-        ax.plot(at, curve["net_benefit"], color=colour, linewidth=2, label=printable(name))
+        ax.plot(cutoffs, curve["net_benefit"], color=colour, linewidth=2, label=printable(name))
         if len(curves) <= 3:
-            ax.fill_between(at, curve["lower"], curve["upper"], color=colour, alpha=0.15, lw=0)
-    ax.plot(at, first["treat_all"], color=GREY, linewidth=1, linestyle="--", label="treat all")
-    ax.plot(at, 0 * at, color=GREY, linewidth=1, label="treat none")
+            ax.fill_between(cutoffs, curve["lower"], curve["upper"], color=colour, alpha=0.15, lw=0)
+    ax.plot(cutoffs, first["treat_all"], color=GREY, linewidth=1, linestyle="--", label="treat all")
+    ax.plot(cutoffs, 0 * cutoffs, color=GREY, linewidth=1, label="treat none")
     if thresholds is None:
         useful = np.max([curve["net_benefit"] for curve in curves], axis=0) > 0.03 * top
-        ax.set_xlim(0, min(1.3 * at[useful].max(initial=2 * top), 1))
+        ax.set_xlim(0, min(1.3 * cutoffs[useful].max(initial=2 * top), 1))
     ax.set(xlabel=f"Threshold probability of {printable(first.label, 24)}", title="Decision curve")
     ax.set(ylabel="Net benefit (true positives per row)", ylim=(-0.15 * top, 1.15 * top))
     percent(ax.xaxis)

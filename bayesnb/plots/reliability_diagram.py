@@ -81,10 +81,12 @@ def reliability(
     if kind == "positive":
         event = forecasts.event(k := forecasts.position(label))
         of = printable_classes(list(map(repr, forecasts.labels.tolist())), 20)[k]
-        xlabel, ylabel = f"Forecast probability of {of}", f"Observed share of {of}"
+        xlabel = f"Forecast probability of {of}"
+        ylabel = f"Observed share of {of}"
     else:
         (event,) = forecasts.events(kind)
-        xlabel, ylabel = "Confidence in the predicted class", "Share of predictions that were right"
+        xlabel = "Confidence in the predicted class"
+        ylabel = "Share of predictions that were right"
     options = ({} if scale == "linear" else {"strategy": "quantile"}) | options
     curve = calibration.reliability(
         event.happened,
@@ -100,9 +102,11 @@ def reliability(
     if earlier := [
         np.asarray(line.get_xdata()) for line in ax.lines if line.get_gid() == "diagonal"
     ]:
-        low, high = min(low, np.min(earlier)), max(high, np.max(earlier))
+        low = min(low, np.min(earlier))
+        high = max(high, np.max(earlier))
     forward, back = (logit, expit) if scale == "logit" else (np.asarray, np.asarray)
-    start, span = forward(low), forward(high) - forward(low)
+    start = forward(low)
+    span = forward(high) - forward(low)
     if scale == "logit":
         ax.set(xscale="logit", yscale="logit")
         curve = curve.map(lambda values: values.clip(low, high), keep_attrs=True)

@@ -16,7 +16,7 @@ def _value(token: str) -> str:
     if token == "?":  # in quotes, it may be a level
         return ""
     if token[0] in "'\"":
-        token = re.sub(r"\\(.)", lambda found: _ESCAPES.get(found[1], found[1]), token[1:-1])
+        token = re.sub(r"\\(.)", lambda match: _ESCAPES.get(match[1], match[1]), token[1:-1])
     return token.strip()
 
 
@@ -31,7 +31,8 @@ def tokenised(lines: Iterable[str]) -> Iterator[Row]:
 
 def read_attributes(rows: Iterator[Row]) -> tuple[list[str], dict[int, Column]]:
     """Read as far as `@data`. The kind of a date is left to be inferred."""
-    names, declared = list[str](), dict[int, Column]()
+    names = list[str]()
+    declared = dict[int, Column]()
     for line, (word, *rest) in rows:
         if word.lower() == "@data":
             return names, declared
@@ -61,7 +62,8 @@ def read_instances(
     zeros = [_zero(declared.get(i)) for i in range(len(names))]
     for line, tokens in rows:
         if len(tokens) > 3 and (tokens[-3], tokens[-1]) == ("{", "}"):
-            weights[line], tokens = tokens[-2], tokens[:-3]
+            weights[line] = tokens[-2]
+            tokens = tokens[:-3]
         cells = list(map(_value, tokens))
         if (tokens[0], tokens[-1]) == ("{", "}") and len(tokens) % 2 == 0:
             given = dict(zip(cells[1:-1:2], cells[2:-1:2], strict=True))

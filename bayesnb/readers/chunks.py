@@ -81,19 +81,20 @@ def read_chunks(
     `account` gets a few lines on the reading at the end. For rows to learn from, `roles` has the
     column that each flag such as `--target` names, and the file may lack those of `optional` flags.
     """
-    options, log = recipe.extend(options or Options()), ReadLog()
+    options = recipe.extend(options or Options())
+    log = ReadLog()
     lone = next(iter(columns.values())).kind if len(columns) == 1 and not roles else None
     expected = HeaderHints(list(columns), recipe.headed, lone)
     with naming(file), open_cells(file, options, expected, log) as cells:
         if (first := next(cells.chunks, None)) is None:
             raise ValueError("it has column names but no rows")
         names = column_names(cells, options.names)
-        found = match_names(list(columns), names)
-        if not options.names and (cells.header is None or not (found or recipe.headed)):
+        matched = match_names(list(columns), names)
+        if not options.names and (cells.header is None or not (matched or recipe.headed)):
             by_position = _names_by_position(cells, first, recipe, list(columns))
             names = names if cells.header else by_position + names[len(by_position) :]
-            found = {name: names[i] for i, name in enumerate(by_position) if name in columns}
-        if lacking := [repr(name) for name in columns if name not in found]:
+            matched = {name: names[i] for i, name in enumerate(by_position) if name in columns}
+        if lacking := [repr(name) for name in columns if name not in matched]:
             raise ValueError(
                 f"it lacks {counted(len(lacking), 'column')} that the model needs: "
                 f"{listed(lacking)}; it has {listed([repr(name) for name in names])}"
@@ -104,22 +105,23 @@ def read_chunks(
         for flag, (wanted, column) in (roles or {}).items():
             if flag in optional and not match_names([wanted], names):
                 continue
-            if (name := find_column(wanted, names, flag)) in found.values():
+            if (name := find_column(wanted, names, flag)) in matched.values():
                 raise ValueError(f"{flag}: the model predicts from {name!r}; choose another column")
-            found[flag], columns = name, {**columns, flag: column}
+            matched[flag], columns = name, {**columns, flag: column}
         if roles and cells.header:
-            _notify_of_new_columns(names, [*recipe.names, *found.values()])
+            _notify_of_new_columns(names, [*recipe.names, *matched.values()])
         numbers = Quantities(log, cells.sep, options.decimal, bool(options.decimal), recipe.decimal)
         numbers.units.update(recipe.units or {})
         dates = Dates(log, options.date_order, recipe.date_orders or {})
         convert = Converter(options, numbers, dates, bool(roles)).convert
-        rows, missing_counts = 0, Counter[str]()
+        rows = 0
+        missing_counts = Counter[str]()
         for lines, written in chain([first], cells.chunks):
             in_file = {
                 name: Raw(name, written[i], lines, cells.value_labels.get(i))
                 for name, i in position.items()
             }
-            raws = {name: in_file[found[name]] for name in columns}
+            raws = {name: in_file[matched[name]] for name in columns}
             raws |= {
                 name: raw._replace(name=name) for name, raw in raws.items() if name in features
             }
@@ -136,8 +138,8 @@ def read_chunks(
     if account:
         kinds = {name: columns[name].kind for name in columns if name in features}
         for flag in (name for name in columns if name not in features):
-            kinds[found[flag]] = "label" if flag == "--target" else flag.removeprefix("--")
-            missing_counts[found[flag]] = missing_counts[flag]
+            kinds[matched[flag]] = "label" if flag == "--target" else flag.removeprefix("--")
+            missing_counts[matched[flag]] = missing_counts[flag]
         account(describe(rows, cells.form, numbers.decimal, kinds, missing_counts))
 
 

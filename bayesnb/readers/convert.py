@@ -146,7 +146,8 @@ class Converter:
 
     def _levels(self, raw: Raw, distinct: list[str], codes: np.ndarray) -> list[str | None]:
         """Spell each distinct cell as most rows spell its level."""
-        missing, unsure = self._missing, {"NA", "null", "NULL"} - set(self.options.missing)
+        missing = self._missing
+        unsure = {"NA", "null", "NULL"} - set(self.options.missing)
         if "NA" in unsure and "NA" in distinct and _are_codes(set(distinct) - missing):
             missing = missing - {"NA"}
             self._note(_CODE, raw, codes == distinct.index("NA"))
@@ -174,21 +175,30 @@ class Converter:
                 return exact.get(cell)
             return loose.get(level_key(cell, keep_case))
 
-        found = list(map(find, distinct))
+        matching_levels = list(map(find, distinct))
         if numbers := _by_value(levels):
             mark = self.numbers.decimal or self.numbers.usual or "."
             values = parse_numbers(pa.array(distinct, pa.large_string()), mark)
-            found = [numbers.get(v) if f is None else f for f, v in zip(found, values, strict=True)]
+            matching_levels = [
+                numbers.get(v) if f is None else f
+                for f, v in zip(matching_levels, values, strict=True)
+            ]
             if self._learning and not any(isinstance(level, str) for level in levels):
-                pairs = zip(found, values, strict=True)
-                found = [plain(v) if f is None and not np.isnan(v) else f for f, v in pairs]
+                pairs = zip(matching_levels, values, strict=True)
+                matching_levels = [
+                    plain(v) if f is None and not np.isnan(v) else f for f, v in pairs
+                ]
         if self._learning:
-            pairs = zip(found, self._levels(raw, distinct, codes), strict=True)
+            pairs = zip(matching_levels, self._levels(raw, distinct, codes), strict=True)
             return [new if f is None else f for f, new in pairs]
-        unseen = [found[i] is None and s not in self._missing for i, s in enumerate(distinct)]
+        unseen = [
+            matching_levels[i] is None and s not in self._missing for i, s in enumerate(distinct)
+        ]
         self._note(_UNSEEN, raw, np.array(unseen)[codes])
         # An unseen level stays, since a missing cell may be evidence.
-        return [s if new else f for s, f, new in zip(distinct, found, unseen, strict=True)]
+        return [
+            s if new else f for s, f, new in zip(distinct, matching_levels, unseen, strict=True)
+        ]
 
 
 def _as_text(raw: Raw) -> pa.Array:

@@ -51,7 +51,8 @@ def _text(text: TextFile, options: Options, expected: HeaderHints, log: ReadLog)
     if first.lower().startswith("@relation"):
         names, declared = arff.read_attributes(rows := arff.tokenised(text.lines()))
         body = arff.read_instances(rows, names, declared, weights := dict[int, str]())
-        form, chunks = f"{text.encoding}, ARFF", _in_chunks(body, len(names))
+        form = f"{text.encoding}, ARFF"
+        chunks = _in_chunks(body, len(names))
         return RawTable(form, names, len(names), chunks, declared, weights=weights, sep=",")
     if re.match(r'(?i)\[?\s*\{\s*("|$)|\[$|<(!doctype|html|\?xml)', first):
         raise ValueError(f"it is JSON or a web page; give {FORMATS}")

@@ -16,7 +16,9 @@ from bayesnb.readers.surveys import are_import_ids, are_questions, joined_names
 _SHORT = "too few cells on {}: the last columns were taken to be the missing ones; check that"
 _ODD_HEADER = "{} was taken as the header, though it looks like data; see --no-header"
 _QUESTIONS = "skipped questions or import ids under the column names: {}"
-_SAMPLE_ROWS, _TITLE_ROWS, _FOOTER_ROWS = 300, 50, 5
+_SAMPLE_ROWS = 300
+_TITLE_ROWS = 50
+_FOOTER_ROWS = 5
 _LONGEST_NAME = 250
 _HEADER_ROWS = 5  # among which two may share the names
 _TOTAL = re.compile(r"((grand )?totals?|sum|summe|gesamt|average|mean):?", re.IGNORECASE)
@@ -50,7 +52,9 @@ class _Profile:
         self._columns = sorted({*range(self.width)[:50], *range(self.width)[-50:]})
         # Without duplicates, a header that is repeated further down does not look like levels.
         distinct = list(dict.fromkeys(self._cells(row) for row in rows))
-        self._counts = [Counter(map(str.casefold, own)) for own in zip(*distinct, strict=True)]
+        self._counts = [
+            Counter(map(str.casefold, of_column)) for of_column in zip(*distinct, strict=True)
+        ]
         lower = zip(*(self._cells(row) for row in rows[len(rows) // 2 :]), strict=True)
         known = [[cell for cell in column if cell not in MISSING_AMONG_NUMBERS] for column in lower]
         self._numeric = [2 * sum(map(is_value, cells)) > len(cells) for cells in known]
@@ -61,7 +65,9 @@ class _Profile:
 
     def score(self, row: Row) -> int:
         """Count the cells that look like names, less those that look like data."""
-        names, levels, numbers = 0, 0, []
+        names = 0
+        levels = 0
+        numbers = []
         for i, cell in enumerate(self._cells(row)):
             if cell in (MISSING_AMONG_NUMBERS if self._numeric[i] else MISSING):
                 continue
@@ -131,8 +137,8 @@ def _find_start(rows: list[Row], profile: _Profile, expected: HeaderHints) -> tu
     if not expected.headed or len(wanted) < 3:  # such a number is a position, which any row holds
         wanted = {name for name in wanted if not name.isdecimal()}
     for i in sorted(wide, key=merit, reverse=True) if wanted else ():
-        found = wanted.intersection(map(name_key, top[i].filled))
-        if found and (scores[i] >= 0 or (i == wide[0] and found == wanted)):
+        shared_names = wanted.intersection(map(name_key, top[i].filled))
+        if shared_names and (scores[i] >= 0 or (i == wide[0] and shared_names == wanted)):
             return i, True
     # Over the items of a grid question, most cells of a header are empty.
     for i, row in enumerate(top[: wide[0]]):
@@ -165,7 +171,9 @@ def lay_out(
     if start:
         message = "skipped {} above the table; --header-line says where the column names are"
         log.add(message, top[0].line, top[0].filled[0], count=start)
-    header, top, width = None, top[start:], profile.width
+    header = None
+    top = top[start:]
+    width = profile.width
     if headed and not options.no_header:
         header, *top = top
         if profile.score(header) < 0 and not options.header_line:
@@ -213,12 +221,14 @@ def _has_row_names(header: Row, rows: list[Row]) -> bool:
 
 
 def _without_blanks(rows: Iterable[Row], first_line: int, log: ReadLog) -> Iterator[Row]:
-    started, blanks = False, list[int]()
+    started = False
+    blanks = list[int]()
     for row in dropwhile(lambda row: row.line < first_line, rows):
         if any(map(str.strip, row.cells)):
             if blanks:
                 log.add("skipped empty rows: {}", blanks[0], count=len(blanks))
-            started, blanks = True, []
+            started = True
+            blanks = []
             yield row
         elif started:
             blanks.append(row.line)

@@ -22,7 +22,8 @@ def name_key(name: str) -> str:
 
 def match_names(wanted: Sequence[str], names: Sequence[str]) -> dict[str, str]:
     """Pair each wanted name with itself among `names`, or else with its only other spelling."""
-    present, taken = set(names), set(wanted)
+    present = set(names)
+    taken = set(wanted)
     spellings: dict[str, list[str]] = {}
     for name in names:
         if name not in taken:

@@ -61,14 +61,17 @@ def matches(cells: pa.Array, pattern: str) -> np.ndarray:
 
 def split_measures(cells: pa.Array) -> tuple[pa.Array, np.ndarray, np.ndarray]:
     """Take cells such as `<5 mg` apart: their numbers, the side of any bound, and their units."""
-    at = np.flatnonzero(matches(cells, r"[\pL°<>≤≥]") & matches(cells, r"^\D{0,7}\d.{0,40}$"))
+    candidates = np.flatnonzero(
+        matches(cells, r"[\pL°<>≤≥]") & matches(cells, r"^\D{0,7}\d.{0,40}$")
+    )
     numbers = cells.to_numpy(zero_copy_only=False)
-    sides, units = np.zeros(len(cells), int), np.full(len(cells), "", object)
-    for i in at:
-        if found := _MEASURE.fullmatch(numbers[i]):
-            numbers[i] = found["sign"] + found["number"].strip()
-            sides[i] = (found["bound"] or "").startswith((">", "≥")) * 2 - bool(found["bound"])
-            units[i] = (found["code"] or found["unit"] or "").strip(" .")
+    sides = np.zeros(len(cells), int)
+    units = np.full(len(cells), "", object)
+    for i in candidates:
+        if match := _MEASURE.fullmatch(numbers[i]):
+            numbers[i] = match["sign"] + match["number"].strip()
+            sides[i] = (match["bound"] or "").startswith((">", "≥")) * 2 - bool(match["bound"])
+            units[i] = (match["code"] or match["unit"] or "").strip(" .")
     return pa.array(numbers, cells.type), sides, units
 
 

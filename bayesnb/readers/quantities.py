@@ -67,7 +67,8 @@ class Quantities:
             return point if lead > 0 else comma
         if self.decimal:
             return by_mark[self.decimal]
-        commas, points = np.abs(point) > np.abs(comma), np.abs(point) < np.abs(comma)
+        commas = np.abs(point) > np.abs(comma)
+        points = np.abs(point) < np.abs(comma)
         differ = commas | points
         if size and differ.any() and self.sep != ",":
             for mark in (m for m, v in by_mark.items() if _distance(v[differ], size) < 1):
@@ -92,7 +93,8 @@ def are_measures(known: pa.Array) -> bool:
     bare, sides, units = split_measures(known)
     numeric = matches(bare, r"^\W*\d[\PLeE]*$")
     exact = bare.filter(numeric & (sides == 0))
-    distinct, kinds = len(exact.unique()), len(set(map(_singular, units)) - {""})
+    distinct = len(exact.unique())
+    kinds = len(set(map(_singular, units)) - {""})
     if 2 * numeric.sum() <= len(bare) or kinds > 4:
         return False
     if kinds:

@@ -128,7 +128,9 @@ def read_table(
 
     `kinds` are those of some columns, should the file have them, and `options` come first.
     """
-    options, log, kinds = options or Options(), ReadLog(), kinds or {}
+    options = options or Options()
+    log = ReadLog()
+    kinds = kinds or {}
     with naming(file):
         with open_cells(file, options, HeaderHints([target] if target else []), log) as cells:
             if not (chunks := list(cells.chunks)):
@@ -148,7 +150,8 @@ def read_table(
         dates = Dates(log, options.date_order)
         converter = Converter(options, numbers, dates)
         header = options.names or cells.header
-        found, values = {}, {}
+        kind_of_column = {}
+        values = {}
         for i, name in enumerate(names):
             raw = Raw(name, columns[i], lines, cells.value_labels.get(i))
             kind = forced.get(name)
@@ -159,16 +162,20 @@ def read_table(
             if kind and kind != "any" and (not column or column.kind != kind):
                 column = Column(kind)
             if column and column.kind != "words":
-                found[name], values[name] = column.kind, converter.convert(raw, column)
+                kind_of_column[name], values[name] = column.kind, converter.convert(raw, column)
             else:
-                found[name], values[name] = converter.infer(raw, bool(column), name == target)
+                kind_of_column[name], values[name] = converter.infer(
+                    raw, bool(column), name == target
+                )
         log.report()
         frame = pd.DataFrame(values, index=pd.Index(lines, name="line"))
         labelled = frame if target is None else labelled_rows(frame, target, keep_unlabelled)
-    aside = [names[i] for i in cells.aside if names[i] in found.keys() - {target, *forced}]
+    aside = [names[i] for i in cells.aside if names[i] in kind_of_column.keys() - {target, *forced}]
     rows = labelled, frame.drop(labelled.index), row_weights(cells, frame.index)
     headed = bool(cells.header)
-    return ParsedFile(*rows, target, found, names, aside, headed, numbers, dates, cells.form)
+    return ParsedFile(
+        *rows, target, kind_of_column, names, aside, headed, numbers, dates, cells.form
+    )
 
 
 def row_weights(cells: RawTable, lines: Any) -> pd.Series | None:

@@ -73,7 +73,8 @@ class Logistic(Reference):
         self.random_state = random_state
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
-        table, (labels, folds) = as_table(X), self._split(y, sample_weight, groups, 3)
+        table = as_table(X)
+        (labels, folds) = self._split(y, sample_weight, groups, 3)
         self.encoders_ = [
             (block.columns, _encoder(block, table.columns(block.columns), labels))
             for block in _blocks(self.features, table)
@@ -191,8 +192,8 @@ def _encoder(group: BlockSpec, cells: Table, labels: Labels) -> Callable[[Table]
         def one_hot(new: Table) -> sparse.csr_array:
             codes = coder.encode(levels, new)
             rows, columns = np.nonzero(codes >= 0)
-            at = rows.astype(np.int32), codes[rows, columns]
-            return sparse.csr_array((np.ones(len(rows)), at), (len(new), levels.sizes.sum()))
+            places = rows.astype(np.int32), codes[rows, columns]
+            return sparse.csr_array((np.ones(len(rows)), places), (len(new), levels.sizes.sum()))
 
         return one_hot
     if group.holds_documents:
@@ -207,7 +208,8 @@ def _encoder(group: BlockSpec, cells: Table, labels: Labels) -> Callable[[Table]
         return lambda new: scaler.transform(_zero_filled(new))
 
     values = cells.floats()
-    known, incomplete = ~np.isnan(values).all(axis=0), np.isnan(values).any(axis=0)
+    known = ~np.isnan(values).all(axis=0)
+    incomplete = np.isnan(values).any(axis=0)
     standard = StandardScaler().set_output(transform="default").fit(np.where(known, values, 0))
 
     def standardised(new: Table) -> np.ndarray:
@@ -226,7 +228,8 @@ def _zero_filled(cells: Table) -> sparse.csr_array:
 def _best_penalty(design: Any, labels: Labels, folds: list[Fold]) -> float:
     """Weaken the penalty, from warm starts, until the held-out log loss rises."""
     models = [LogisticRegression(warm_start=True) for _ in folds]
-    best, least = 1.0, np.inf
+    best = 1.0
+    least = np.inf
     for penalty in _PENALTIES if folds else ():
         loss = 0.0
         for model, (train, test) in zip(models, folds, strict=True):
@@ -237,7 +240,8 @@ def _best_penalty(design: Any, labels: Labels, folds: list[Fold]) -> float:
         if loss > 1.01 * least:
             break
         if loss < least:
-            best, least = penalty, loss
+            best = penalty
+            least = loss
     return best
 
 

@@ -272,7 +272,9 @@ def _dataset(
     first = next(iter(forecasts.values()))[0]
     data = xr.Dataset(coords={"model": list(forecasts), "obs": rows, "label": first.labels})
     for name in ["proba"] if first.log_proba is None else ["proba", "log_proba"]:
-        values = [np.vstack([getattr(part, name) for part in own]) for own in forecasts.values()]
+        values = [
+            np.vstack([getattr(part, name) for part in by_fold]) for by_fold in forecasts.values()
+        ]
         data[name] = ("model", "obs", "label"), np.array(values)
     data.update({name: ("obs", v[rows]) for name, v in by_row.items() if v is not None})
     if fold is not None:

@@ -100,7 +100,8 @@ def _columns(model: Any, subject: Subject, event: Any) -> Section:
         if block.reads_values and not block.holds_documents
         for name in block.names
     }
-    panels, most = [], _PANELS * (2 if len(model.classes_) <= 3 or event is not None else 1)
+    panels = []
+    most = _PANELS * (2 if len(model.classes_) <= 3 or event is not None else 1)
     for name in [name for name in ranked.index[ranked > 0] if name in drawable][:most]:
         draw = partial(plots.effect, model, table, name, labels=None if event is None else [event])
         panels.append(picture(draw, (3.6, 2.9), printable(name, 30)))
@@ -125,27 +126,29 @@ def _columns(model: Any, subject: Subject, event: Any) -> Section:
 def _dependence(columns: Design) -> Section | None:
     if len(columns.names) < 2:
         return None
-    found = dependence_of(columns)
+    measured = dependence_of(columns)
     among = (
-        "these columns" if found.complete else f"the {len(columns.names)} columns or words examined"
+        "these columns"
+        if measured.complete
+        else f"the {len(columns.names)} columns or words examined"
     )
-    if found.overcounting >= 1.25:
+    if measured.overcounting >= 1.25:
         finding = (
-            f"Among {among}, it counts the evidence about {found.overcounting:.1f} times, which "
+            f"Among {among}, it counts the evidence about {measured.overcounting:.1f} times, which "
             "inflates its log-odds by about as much. A posterior over its parameters does not "
             "correct that."
         )
     else:
         finding = (
             f"Among {among}, that inflates its log-odds little or not at all: it counts the "
-            f"evidence about {found.overcounting:.1f} times."
+            f"evidence about {measured.overcounting:.1f} times."
         )
     side = min(5.6, 3.2 + 0.2 * len(columns.names))
     return Section(
         "Dependence between columns",
         [f"Naive Bayes treats columns as independent within each class. {finding}"],
-        picture(partial(plots.dependence, found), (side + 0.8, side)),
-        found.pairs.head(10).astype({"first": str, "second": str}),
+        picture(partial(plots.dependence, measured), (side + 0.8, side)),
+        measured.pairs.head(10).astype({"first": str, "second": str}),
     )
 
 
@@ -212,7 +215,9 @@ def _parameters(model: Any, subject: Subject, columns: Design) -> Section:
     drawable = _with_densities(model)
     ranked = (columns.names[j] for j in np.argsort(-columns.relevance, kind="stable"))
     shown = [name for name in ranked if name in drawable][:_PANELS]
-    paragraphs, words, details = [], None, {}
+    paragraphs = []
+    words = None
+    details = {}
     if shown:
         paragraphs.append(
             "The columns that tell the classes apart best. Curves and bars are posterior means, "

@@ -22,7 +22,8 @@ _EDGES = np.array([0, 0.001, 0.003, 0.01, 0.03, 0.1, 0.25, 0.5])
 _EDGES = np.r_[_EDGES, 1 - _EDGES[-2::-1]]
 # A test needs about this many events to be likely to find a twofold error in the odds. With the
 # customary hundred, a result is always reported as it stands.
-_FEW_EVENTS, _ENOUGH_EVENTS = 25, 100
+_FEW_EVENTS = 25
+_ENOUGH_EVENTS = 100
 
 
 class Level(NamedTuple):
@@ -59,7 +60,8 @@ class Faults(NamedTuple):
 
 def find_faults(forecasts: Forecasts, groups: NDArray | None) -> Faults:
     """By likelihood ratios, which are divided by the design effect (Rao and Scott, 1984)."""
-    (scores, clipped), targets = forecasts.log_scores(), forecasts.targets()
+    (scores, clipped) = forecasts.log_scores()
+    targets = forecasts.targets()
     groups = None if groups is None else np.unique(groups, return_inverse=True)[1]
     odds = log_odds(scores)
     columns = [forecasts.position()] if forecasts.is_binary else range(scores.shape[1])
@@ -67,7 +69,8 @@ def find_faults(forecasts: Forecasts, groups: NDArray | None) -> Faults:
     seen = targets.any(axis=0)
     if seen.sum() < 2:
         return Faults(levels, 1.0, 0.0, 1.0, clipped)
-    scores, targets = scores[:, seen], targets[:, seen]
+    scores = scores[:, seen]
+    targets = targets[:, seen]
     slope, intercept = fit_line(scores, targets)
     level = cross_entropy(scores + fit_intercepts(scores, targets), targets)
     gain = max(level - cross_entropy(slope * scores + intercept, targets), 0)
@@ -78,8 +81,11 @@ def find_faults(forecasts: Forecasts, groups: NDArray | None) -> Faults:
 
 
 def _level(column: int, event: Event, odds: NDArray, groups: NDArray | None) -> Level:
-    y, weights = event.happened, event.weights
-    observed, expected, total = weights @ y, weights @ event.proba, weights.sum()
+    y = event.happened
+    weights = event.weights
+    observed = weights @ y
+    expected = weights @ event.proba
+    total = weights.sum()
     margin = weights.min() / 10
     shift = fit_shift(odds, weights, np.clip(observed, margin, total - margin))
     fitted = expit(odds + shift)
@@ -123,7 +129,8 @@ def _pvalue(deviance: float, groups: NDArray | None) -> float:
 
 def deviances(pools: Pools) -> NDArray:
     """Of each pool's count of events from its forecasts."""
-    misses, expected = (pools.count - pools.hits).clip(0), pools.expected.clip(EPSILON)
+    misses = (pools.count - pools.hits).clip(0)
+    expected = pools.expected.clip(EPSILON)
     others = (pools.count - pools.expected).clip(EPSILON)
     return 2 * (xlogy(pools.hits, pools.hits / expected) + xlogy(misses, misses / others))
 

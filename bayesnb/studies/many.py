@@ -110,7 +110,8 @@ def study_many(datasets: Mapping[Any, tuple[Any, ...]], **keywords: Any) -> Stud
     if not isinstance(datasets, Mapping) or not datasets:
         raise ValueError("datasets must map at least one name to a pair (X, y)")
     signature(study).bind(None, None, **keywords)
-    studies, failures = {}, {}
+    studies = {}
+    failures = {}
     for name, data in datasets.items():
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always", Notice)
@@ -129,9 +130,9 @@ def study_many(datasets: Mapping[Any, tuple[Any, ...]], **keywords: Any) -> Stud
 
 
 def _scored(data: tuple[Any, ...], keywords: dict[str, Any]) -> Study:
-    X, y, *own = data
-    if own and not isinstance(own[0], Mapping):
+    X, y, *extras = data
+    if extras and not isinstance(extras[0], Mapping):
         raise ValueError("give (X, y), or (X, y, keywords) as in (X, y, {'groups': groups})")
-    result = study(X, y, **keywords | dict(*own))
+    result = study(X, y, **keywords | dict(*extras))
     _ = result.table  # scoring can fail too, as in a metric of the user's
     return result

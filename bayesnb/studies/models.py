@@ -60,7 +60,8 @@ class Subject:
 
     def fit_predict(self, name: str, train: np.ndarray, test: np.ndarray) -> Forecasts:
         """A model's forecasts for `test`, with a column for every class of the study."""
-        model, classes = self.models[name], self.labels.classes
+        model = self.models[name]
+        classes = self.labels.classes
         if type(model) is CalibratedNaiveBayes:
             model = _WithoutSets(**model.get_params(deep=False))
         X = self.table if isinstance(model, Classifier | Reference) else self.X

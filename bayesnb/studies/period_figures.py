@@ -21,9 +21,12 @@ def draw_calibration(analysis: Analysis, palette: dict[str, Any], ax: Axes) -> N
         said.append(np.average(event.proba, weights=event.weights))
         happened.append(np.average(event.happened, weights=event.weights))
     if analysis.event is None:
-        said_name, happened_name, ylabel = "mean confidence", "accuracy", "Share of rows"
+        said_name = "mean confidence"
+        happened_name = "accuracy"
+        ylabel = "Share of rows"
     else:
-        said_name, happened_name = "mean forecast", "observed"
+        said_name = "mean forecast"
+        happened_name = "observed"
         ylabel = f"Share of {printable(analysis.event, 24)}"
     ax = axes(ax)
     ax.plot(happened, "o-", color="black", label=happened_name)

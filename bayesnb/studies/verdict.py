@@ -13,7 +13,9 @@ _SIGNIFICANCE = 0.05
 # The level, the slope and the whole curve are each tested, and share that rate of false alarms.
 _EACH_TEST = _SIGNIFICANCE / 3
 # Smaller errors than these are called small, however sure they are.
-_ODDS_ERROR, _CURVE_ERROR, _SLOPE_ERROR = np.log(1.2), np.log(1.4), 0.1
+_ODDS_ERROR = np.log(1.2)
+_CURVE_ERROR = np.log(1.4)
+_SLOPE_ERROR = 0.1
 # Below this share, the accuracy of confident forecasts says nothing of the rarer of two classes.
 _RARE = 0.2
 # Below this many rows, passing a test of calibration says little.
@@ -34,8 +36,8 @@ def verdict(analysis: Analysis) -> list[str]:
 def diagnosis(analysis: Analysis, name: str) -> str:
     """A few words for a model's calibration."""
     faults = analysis.faults[name]
-    if found := _fault(faults, _EACH_TEST):
-        return found
+    if fault := _fault(faults, _EACH_TEST):
+        return fault
     whole_curve = analysis.table.loc[name, "pvalue"] < _EACH_TEST
     if whole_curve and odds_error(next(analysis.forecasts(name).events())) > _CURVE_ERROR:
         return "miscalibrated"
@@ -91,42 +93,43 @@ def _ranking(analysis: Analysis) -> str:
 
 
 def _calibration(analysis: Analysis, name: str) -> str:
-    found, faults, forecasts = (
-        diagnosis(analysis, name),
-        analysis.faults[name],
-        analysis.forecasts(name),
-    )
+    cause = diagnosis(analysis, name)
+    faults = analysis.faults[name]
+    forecasts = analysis.forecasts(name)
     if _fault(faults, _EACH_TEST):
         return f"'{name}' {_finding(forecasts, faults, _EACH_TEST)}."
     event, label = _event(forecasts)
-    if found == "miscalibrated" or (found == "nearly calibrated" and label is not None):
-        return f"'{name}' is {found}: {_worst_range(event, label)}."
-    if found == "too few events":
+    if cause == "miscalibrated" or (cause == "nearly calibrated" and label is not None):
+        return f"'{name}' is {cause}: {_worst_range(event, label)}."
+    if cause == "too few events":
         return f"'{name}' cannot be judged: no fault shows, but there are too few events to tell."
-    finding = "shows no sign of miscalibration" if found == "consistent" else f"is {found}"
+    finding = "shows no sign of miscalibration" if cause == "consistent" else f"is {cause}"
     return f"'{name}' {finding}: {_confident_rows(forecasts)}."
 
 
 def _finding(forecasts: Forecasts, faults: Faults, significance: float) -> str:
-    found, level = _fault(faults, significance), _wrong_level(faults, significance)
+    fault = _fault(faults, significance)
+    level = _wrong_level(faults, significance)
     wrong_slope = _has_wrong_slope(faults, significance)
     if level is None:
-        return f"is {found}: {_confident_rows(forecasts, found)}"
+        return f"is {fault}: {_confident_rows(forecasts, fault)}"
     counts = _counts(level, forecasts.labels.tolist()[level.column])
-    if found != "miscalibrated":
-        return f"is {found}: {_confident_rows(forecasts, found)}. Also, {counts}"
+    if fault != "miscalibrated":
+        return f"is {fault}: {_confident_rows(forecasts, fault)}. Also, {counts}"
     if wrong_slope:
         spread = "extreme" if faults.slope < 1 else "timid"
         return (
-            f"is {found}: {counts}, and its forecasts are too {spread} (slope {faults.slope:.2f})"
+            f"is {fault}: {counts}, and its forecasts are too {spread} (slope {faults.slope:.2f})"
         )
-    factor, side = np.exp(min(abs(level.shift), 20)), "high" if level.shift < 0 else "low"
+    factor = np.exp(min(abs(level.shift), 20))
+    side = "high" if level.shift < 0 else "low"
     odds = f", and its odds are {_times(factor)} times too {side}" if level.observed else ""
-    return f"is {found}: {counts}{odds}"
+    return f"is {fault}: {counts}{odds}"
 
 
 def _counts(level: Level, label: Any) -> str:
-    expected, observed = level.expected, level.observed
+    expected = level.expected
+    observed = level.observed
     figures = f"({_count(expected)} of {label!r} expected, {_count(observed)} observed)"
     if min(observed, expected) < 1e-6 * max(observed, expected):
         return (

@@ -181,7 +181,8 @@ def _wide_terms(
         if block.family.input_kind in by_kind:
             used = np.broadcast_to(block.used, len(block.columns))
             by_kind[block.family.input_kind] += np.asarray(block.columns)[used].tolist()
-    numbers, categories = sorted(by_kind["number"]), sorted(by_kind["category"])
+    numbers = sorted(by_kind["number"])
+    categories = sorted(by_kind["category"])
     columns = len(numbers) + len(categories)
     has_few_rows = y.weights.sum() < TERM_SETTINGS.wide_rows_per_column * columns
     if columns <= SETTINGS.max_columns and not has_few_rows:

@@ -24,9 +24,9 @@ class ComplementDirichlet(StackedDirichlet):
 
     def scores(self, word_prob: Any, maximum: Any = np.maximum) -> Any:
         """From probabilities of shape (..., classes, words)."""
-        own = self.shares[:, None] * word_prob
-        pooled = own.sum(axis=-2, keepdims=True)
-        rest = maximum(pooled - own, 1e-12 * pooled) / (1 - self.shares[:, None]).clip(1e-12)
+        of_class = self.shares[:, None] * word_prob
+        pooled = of_class.sum(axis=-2, keepdims=True)
+        rest = maximum(pooled - of_class, 1e-12 * pooled) / (1 - self.shares[:, None]).clip(1e-12)
         return pooled * (pooled / rest)
 
 
@@ -44,10 +44,14 @@ def left_out_log_scores(
 
     `totals`, of shape (rows, classes), are their sums without the row.
     """
-    (rows, words), out = data.tocoo().coords, np.empty(totals.shape)
+    (rows, words) = data.tocoo().coords
+    out = np.empty(totals.shape)
     removed = y.left_out[rows] * data.data
-    pooled, whole = alpha.sum(axis=0)[words] - removed, totals.sum(axis=1)[rows]
-    for k, own in enumerate(alpha):
-        rest = (pooled - own[words] + removed * (y.codes[rows] == k)) / (whole - totals[rows, k])
+    pooled = alpha.sum(axis=0)[words] - removed
+    whole = totals.sum(axis=1)[rows]
+    for k, of_class in enumerate(alpha):
+        rest = (pooled - of_class[words] + removed * (y.codes[rows] == k)) / (
+            whole - totals[rows, k]
+        )
         out[:, k] = np.bincount(rows, data.data * np.log((pooled / whole) ** 2 / rest), len(out))
     return out

@@ -38,7 +38,8 @@ class StackedDirichlet(Record):
             return cls.uniform(check_broadcastable((len(count), len(sizes)), "alpha", alpha), sizes)
         pooled = cls(count.sum(axis=0) + 1, sizes)
         # A level seen once is fitted by the centre alone, and would vote for endless shrinkage.
-        common, width = pooled.alpha > 2.5, np.maximum(sizes, 1)
+        common = pooled.alpha > 2.5
+        width = np.maximum(sizes, 1)
         unit = pooled.mean * np.repeat(width, sizes)
         frequent_levels = cls(unit[common], pooled.sums(common * 1.0).astype(int))
         fit = frequent_levels._fit_of_scales(count[:, common], _STRENGTHS)
@@ -65,7 +66,8 @@ class StackedDirichlet(Record):
 
     def sums(self, values: np.ndarray) -> np.ndarray:
         """Sums within each term, along the last axis."""
-        out, filled = np.zeros((*values.shape[:-1], len(self.sizes))), self.sizes > 0
+        out = np.zeros((*values.shape[:-1], len(self.sizes)))
+        filled = self.sizes > 0
         if filled.any():
             out[..., filled] = np.add.reduceat(values, self.starts[filled], axis=-1)
         return out
@@ -93,13 +95,14 @@ class StackedDirichlet(Record):
         It has none if it is missing (-1). Unless the prior has `fixed_levels`, it has none either
         if no other row has its level.
         """
-        alpha, weight = self.alpha + count, y.left_out[:, None]
+        alpha = self.alpha + count
+        weight = y.left_out[:, None]
         seen = np.append(count.sum(axis=0), 0)[levels] > weight * (1 + 1e-12)
         if fixed_levels:
             seen = levels >= 0
-        own = np.pad(alpha, [(0, 0), (0, 1)])[y.codes[:, None], levels] - weight
+        of_label = np.pad(alpha, [(0, 0), (0, 1)])[y.codes[:, None], levels] - weight
         total = self.sums(alpha)[y.codes] - weight
-        return np.log(np.divide(own, total, out=np.ones(levels.shape), where=seen)), seen
+        return np.log(np.divide(of_label, total, out=np.ones(levels.shape), where=seen)), seen
 
     def draw(self, size: int, rng: np.random.Generator) -> np.ndarray:
         gamma = rng.standard_gamma(self.alpha, (size, *self.alpha.shape))

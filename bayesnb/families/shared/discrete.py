@@ -123,17 +123,20 @@ class Discrete(ConjugateFamily):
     def log_predictive_loo(
         self, prior: StackedDirichlet, stats: LevelCounts, data: np.ndarray, y: Labels
     ) -> np.ndarray:
-        own, seen = prior.left_out(stats.count, data, y)
+        of_label, seen = prior.left_out(stats.count, data, y)
         evidence = self.log_predictive(prior.updated(stats.count), np.where(seen, data, -1))
-        return with_own_class(evidence, y, own)
+        return with_own_class(evidence, y, of_label)
 
     def pymc_parameters(self, scope: VariableNamespace, prior: StackedDirichlet) -> dict[str, Any]:
         import pymc as pm
         import pytensor.tensor as pt
 
         # One variable for all columns of a size: a variable for each would compile slowly.
-        classes, name = len(pm.modelcontext(None).coords["label"]), scope[self._parameter]
-        pieces, places, alpha = [], [], self._pymc_concentrations(scope, prior)
+        classes = len(pm.modelcontext(None).coords["label"])
+        name = scope[self._parameter]
+        pieces = []
+        places = []
+        alpha = self._pymc_concentrations(scope, prior)
         for size in np.unique(prior.sizes[prior.sizes > 0]):
             levels = prior.starts[prior.sizes == size, None] + np.arange(size)
             shape = (classes, *levels.shape)
@@ -172,7 +175,8 @@ class Discrete(ConjugateFamily):
     ) -> None:
         import pymc as pm
 
-        sizes, starts = params["layout"].sizes, params["layout"].starts
+        sizes = params["layout"].sizes
+        starts = params["layout"].starts
         for size in np.unique(sizes[sizes > 1]):
             rows, columns = np.nonzero((data >= 0) & (sizes == size))
             p = params[self._parameter][y[rows, None], starts[columns, None] + np.arange(size)]
@@ -202,7 +206,8 @@ class Discrete(ConjugateFamily):
         return self._likelihood_scorer(stats, {self._parameter: posterior.mean}, used)
 
     def _sum_levels(self, stats: Any, evidence: np.ndarray, cells: Table) -> np.ndarray:
-        data, out = self.encode(stats, cells), np.zeros((len(cells), evidence.shape[1]))
+        data = self.encode(stats, cells)
+        out = np.zeros((len(cells), evidence.shape[1]))
         if loops := numba_loops_for(data.size):
             loops.sum_codes(readonly(data), evidence, out)
         else:

@@ -104,18 +104,22 @@ class DispersionFamily(ConjugateFamily):
         return {"mu": post.total / post.rows, "alpha": alpha}
 
     def log_likelihood(self, params: Parameters, data: np.ndarray) -> np.ndarray:
-        x, mu, alpha = data[..., None], params["mu"].T, params["alpha"].T
+        x = data[..., None]
+        mu = params["mu"].T
+        alpha = params["alpha"].T
         with np.errstate(over="ignore"):
             density = self._log_base(alpha, x) + self._log_kernel(alpha, mu, 1, x)
         return np.where(np.isnan(x), 0, density.clip(-1e200))
 
     def prior(self, stats: Any) -> DispersionPrior:
-        moments, given = stats.moments, {}
+        moments = stats.moments
+        given = {}
         for name, value in (("mean", self.mean), ("kappa", self.kappa), ("shape", self.shape)):
             if value is not None:
                 given[name] = check_broadcastable(moments.mean.shape, name, value)
         mean = given.get("mean", np.where(moments.pooled.mean > 0, moments.pooled.mean, 1))
-        shape, kappa = given.get("shape", self._rough_shape(stats)), _KAPPAS[:, None, None]
+        shape = given.get("shape", self._rough_shape(stats))
+        kappa = _KAPPAS[:, None, None]
         fit = self._log_normaliser(shape, *_updated(mean, kappa, moments))
         fit = (fit - self._log_normaliser(shape, kappa, kappa * mean)).sum(axis=1)
         freedom = moments.varies.astype(int)
@@ -126,14 +130,17 @@ class DispersionFamily(ConjugateFamily):
 
     def _quadrature(self, prior: DispersionPrior, stats: Any) -> tuple[np.ndarray, np.ndarray]:
         """Nodes of `log(alpha)`, and the log of the prior times the likelihood there."""
-        centre, reach = np.log(prior.shape) + 0 * stats.moments.mean, 12 * prior.log_sd
-        low, high = centre - reach, centre + reach
+        centre = np.log(prior.shape) + 0 * stats.moments.mean
+        reach = 12 * prior.log_sd
+        low = centre - reach
+        high = centre + reach
         for _ in range(6):
             nodes = low + (high - low) * _GRID
             alpha = np.exp(nodes)
             density = self._log_normaliser(alpha, *_updated(prior.mean, prior.kappa, stats.moments))
             density += self._summed_log_base(alpha, stats) + self._log_shape_prior(prior, alpha)
-            held, step = density > density.max(axis=0) - _NEGLIGIBLE, nodes[1] - nodes[0]
+            held = density > density.max(axis=0) - _NEGLIGIBLE
+            step = nodes[1] - nodes[0]
             low = np.where(held, nodes, np.inf).min(axis=0) - step
             high = np.where(held, nodes, -np.inf).max(axis=0) + step
         return nodes, density + np.log(step)
@@ -157,12 +164,10 @@ class DispersionFamily(ConjugateFamily):
     ) -> Parameters:
         fine = np.linspace(0, 1, 400)
         log_weight = CubicSpline(_GRID.ravel(), posterior.log_weight.clip(-50))(fine)
-        below, place = (
-            softmax(log_weight, axis=0).cumsum(axis=0),
-            np.empty((size, *posterior.rows.shape)),
-        )
-        for at in np.ndindex(posterior.rows.shape):
-            place[:, *at] = np.interp(rng.random(size), below[:, *at], fine + fine[1] / 2)
+        below = softmax(log_weight, axis=0).cumsum(axis=0)
+        place = np.empty((size, *posterior.rows.shape))
+        for cell in np.ndindex(posterior.rows.shape):
+            place[:, *cell] = np.interp(rng.random(size), below[:, *cell], fine + fine[1] / 2)
         low, high = posterior.log_alpha[[0, -1]]
         alpha = np.exp(low + (high - low) * place)
         mu = self._draw_mean(alpha, posterior.rows, posterior.total, rng)
@@ -180,7 +185,8 @@ class DispersionFamily(ConjugateFamily):
         return draws | {"mu": draws["mu"] * np.exp(errors * relative_sd)}
 
     def log_prior(self, prior: DispersionPrior, draws: Parameters) -> np.ndarray:
-        alpha, mu = draws["alpha"], draws["mu"]
+        alpha = draws["alpha"]
+        mu = draws["mu"]
         of_mean = self._log_kernel(alpha, mu, prior.kappa, prior.kappa * prior.mean)
         return (of_mean + self._log_shape_prior(prior, alpha)).sum(axis=(1, 2))
 
@@ -193,21 +199,28 @@ class DispersionFamily(ConjugateFamily):
         evidence = np.empty((*data.shape, len(posterior.rows)))
         for j, column in enumerate(data.T):
             x, which = np.unique(column, return_inverse=True)
-            found, own = np.full((len(x), len(posterior.rows)), -np.inf), (slice(None), j)
+            log_density = np.full((len(x), len(posterior.rows)), -np.inf)
+            of_column = (slice(None), j)
             for log_alpha, log_weight in zip(
                 posterior.log_alpha, posterior.log_weight, strict=True
             ):
-                given = np.exp(log_alpha[own]), posterior.rows[own], posterior.total[own]
+                given = (
+                    np.exp(log_alpha[of_column]),
+                    posterior.rows[of_column],
+                    posterior.total[of_column],
+                )
                 density = self._log_next(*given, np.nan_to_num(x, nan=1)[:, None])
-                found = np.logaddexp(found, log_weight[own] + density)
-            evidence[:, j] = np.where(np.isnan(x)[:, None], 0, found)[which]
+                log_density = np.logaddexp(log_density, log_weight[of_column] + density)
+            evidence[:, j] = np.where(np.isnan(x)[:, None], 0, log_density)[which]
         return evidence
 
     def log_predictive_loo(
         self, prior: DispersionPrior, stats: Any, data: np.ndarray, y: Labels
     ) -> np.ndarray:
-        post, (rest, varies) = self.posterior(prior, stats), stats.moments.without(data, y)
-        x, weight = np.nan_to_num(data, nan=1), y.left_out[:, None] * ~np.isnan(data)
+        post = self.posterior(prior, stats)
+        (rest, varies) = stats.moments.without(data, y)
+        x = np.nan_to_num(data, nan=1)
+        weight = y.left_out[:, None] * ~np.isnan(data)
         by_class = np.broadcast_arrays(prior.mean, prior.kappa, post.rows)
         left = _updated(by_class[0][y.codes], by_class[1][y.codes], rest)
         top, bottom = np.full((2, *x.shape), -np.inf)

@@ -24,15 +24,18 @@ class IncompleteRows(Record):
     @classmethod
     def of(cls, x: np.ndarray, codes: np.ndarray, weights: np.ndarray) -> Self:
         kept = (weights > 0) & ~np.isnan(x).all(axis=1)
-        x, codes, weights = x[kept].astype(float), codes[kept], weights[kept]
+        x = x[kept].astype(float)
+        codes = codes[kept]
+        weights = weights[kept]
         kinds = np.c_[codes, np.packbits(np.isnan(x), axis=1)]
         which, sizes = np.unique(kinds, axis=0, return_inverse=True, return_counts=True)[1:]
         few = sizes[which] <= 2 * x.shape[1]
         parts = [(x[few], codes[few], weights[few])]
         for kind in np.flatnonzero(sizes > 2 * x.shape[1]):
-            own, mass = x[which == kind], weights[which == kind]
-            mean = mass @ own / mass.sum()
-            deviation = np.nan_to_num(own - mean)
+            alike = x[which == kind]
+            mass = weights[which == kind]
+            mean = mass @ alike / mass.sum()
+            deviation = np.nan_to_num(alike - mean)
             code = codes[which == kind][0]
             parts.append(sigma_points(code, mass.sum(), mean, deviation.T * mass @ deviation))
         return cls(*map(np.concatenate, zip(*parts, strict=True)))
@@ -61,12 +64,14 @@ def expected_sums(
     z: np.ndarray, weights: np.ndarray, mean: np.ndarray, cov: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """The expected sum of the rows `z` and of their outer products, given their other cells."""
-    precision, deviation, spread = np.linalg.inv(cov), np.nan_to_num(z - mean), np.zeros(cov.shape)
-    for rows, at in by_number_missing(z, 2**20 // max(len(cov), 1)):
-        where = at[:, :, None], at[:, None, :]
+    precision = np.linalg.inv(cov)
+    deviation = np.nan_to_num(z - mean)
+    spread = np.zeros(cov.shape)
+    for rows, gaps in by_number_missing(z, 2**20 // max(len(cov), 1)):
+        where = gaps[:, :, None], gaps[:, None, :]
         conditional = np.linalg.inv(precision[where])
-        pull = np.take_along_axis(deviation[rows] @ precision, at, axis=1)
-        deviation[rows[:, None], at] = -(conditional @ pull[..., None])[..., 0]
+        pull = np.take_along_axis(deviation[rows] @ precision, gaps, axis=1)
+        deviation[rows[:, None], gaps] = -(conditional @ pull[..., None])[..., 0]
         np.add.at(spread, where, conditional * weights[rows, None, None])
     filled = deviation + mean
     return weights @ filled, filled.T * weights @ filled + spread

@@ -32,9 +32,12 @@ class LocationScalePrior(Record):
         return cls(stats.pooled.mean, *spreads, mu, sigma, hierarchical)
 
     def describe(self, term: int) -> str:
-        centre, spread, within = self.centre[term], self.spread[term], self.within[term]
+        centre = self.centre[term]
+        spread = self.spread[term]
+        within = self.within[term]
         if self.hierarchical:
-            mu, sigma = f"pooled around {centre:.3g}", f"pooled around {within:.3g}"
+            mu = f"pooled around {centre:.3g}"
+            sigma = f"pooled around {within:.3g}"
         else:
             mu = f"Normal({centre:.3g}, {2.5 * spread:.3g})"
             sigma = f"LogNormal(log({within:.3g}), 1)"

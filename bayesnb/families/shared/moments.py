@@ -51,7 +51,8 @@ class Moments(Statistics):
         # Chan, Golub and LeVeque (1979), Updating formulae and a pairwise algorithm for computing
         # sample variances.
         count = self.count + other.count
-        gap, share = other.mean - self.mean, ratio(other.count, count)
+        gap = other.mean - self.mean
+        share = ratio(other.count, count)
         squares = self.squares + other.squares + gap**2 * self.count * share
         return type(self)(count, self.mean + gap * share, squares)
 
@@ -67,15 +68,16 @@ class Moments(Statistics):
         All have shape (rows, columns).
         """
         weight = np.where(np.isnan(x), 0, y.left_out[:, None])
-        own = type(self)(self.count[y.codes], self.mean[y.codes], self.squares[y.codes])
+        of_label = type(self)(self.count[y.codes], self.mean[y.codes], self.squares[y.codes])
         pooled = self.pooled
         varies = pooled.less(x, weight).squares > 1e-13 * pooled.squares
-        return own.less(x, weight), varies
+        return of_label.less(x, weight), varies
 
     def less(self, x: np.ndarray, weight: np.ndarray) -> Self:
         count = self.count - weight
         count = np.where(count > 1e-12 * self.count, count, 0)
-        gap, share = np.where(weight > 0, x - self.mean, 0), ratio(weight, count)
+        gap = np.where(weight > 0, x - self.mean, 0)
+        share = ratio(weight, count)
         squares = np.where(count > 0, self.squares - gap**2 * self.count * share, 0)
         return type(self)(count, self.mean - gap * share, np.maximum(squares, 0))
 
@@ -104,12 +106,14 @@ class Moments(Statistics):
         """Each column's variance within classes, or a share of its total if they show none."""
         # Fractional weights can give a class a spread from less than two rows' worth.
         freedom = np.maximum(self.count - 1, (self.squares > 0) * self.count / 2).sum(axis=0)
-        squares, total = self.squares.sum(axis=0), self.total_variance
+        squares = self.squares.sum(axis=0)
+        total = self.total_variance
         return np.where(squares > 1e-24 * total, ratio(squares, freedom), total / (freedom + 1))
 
     def maximum_likelihood(self, shared_variance: bool = False) -> tuple[np.ndarray, np.ndarray]:
         """Means and floored variances. A class that never had a column takes the pooled ones."""
-        seen, total = self.count > 0, self.total_variance
+        seen = self.count > 0
+        total = self.total_variance
         if shared_variance:
             variance = np.broadcast_to(ratio(self.squares.sum(0), self.count.sum(0)), seen.shape)
         else:

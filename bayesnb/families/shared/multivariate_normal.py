@@ -40,27 +40,29 @@ class MultivariateDensity:
             whiten, log_det = (
                 self._whole if present.all() else whitening(self.scatter[:, present][:, :, present])
             )
-            location, step = self.location[:, None, present], max(1, 2**18 // self.location.size)
-            for at in range(0, len(rows), step):
-                x = data[rows[at : at + step]][:, present]
+            location = self.location[:, None, present]
+            step = max(1, 2**18 // self.location.size)
+            for start in range(0, len(rows), step):
+                x = data[rows[start : start + step]][:, present]
                 with np.errstate(over="ignore", invalid="ignore"):
                     z = (x - location) @ whiten.swapaxes(1, 2)
-                yield rows[at : at + step], z, log_det[:, None], z.shape[2]
+                yield rows[start : start + step], z, log_det[:, None], z.shape[2]
 
     def _projected(self, data: np.ndarray) -> Iterator[tuple[Any, np.ndarray, np.ndarray, int]]:
         """Marginalising a cell projects its direction out of the whitened deviation."""
-        (whiten, log_det), width = self._whole, data.shape[1]
-        for rows, at in by_number_missing(data, 2**20 // self.location.size):
-            if at.shape[1] == width:
+        (whiten, log_det) = self._whole
+        width = data.shape[1]
+        for rows, gaps in by_number_missing(data, 2**20 // self.location.size):
+            if gaps.shape[1] == width:
                 continue
             deviation = np.nan_to_num(data[rows] - self.location[:, None])
-            directions = np.moveaxis(whiten[:, :, at], 1, 2)
+            directions = np.moveaxis(whiten[:, :, gaps], 1, 2)
             basis, triangle = np.linalg.qr(directions)
             with np.errstate(over="ignore", invalid="ignore"):
                 z = deviation @ whiten.swapaxes(1, 2)
                 z -= (basis @ (basis.swapaxes(2, 3) @ z[..., None]))[..., 0]
             lost = 2 * np.log(np.abs(np.diagonal(triangle, 0, 2, 3))).sum(axis=2)
-            yield rows, z, log_det[:, None] + lost, width - at.shape[1]
+            yield rows, z, log_det[:, None] + lost, width - gaps.shape[1]
 
     def evidence(self, data: np.ndarray) -> np.ndarray:
         out = np.zeros((len(self.location), len(data)))
@@ -78,7 +80,8 @@ def by_number_missing(data: np.ndarray, room: int) -> Iterator[tuple[np.ndarray,
     missing = np.isnan(data)
     number = missing.sum(axis=1)
     for size in np.unique(number):
-        alike, step = np.flatnonzero(number == size), max(1, room // (size + 1))
+        alike = np.flatnonzero(number == size)
+        step = max(1, room // (size + 1))
         for rows in np.split(alike, range(step, len(alike), step)):
             yield rows, np.nonzero(missing[rows])[1].reshape(len(rows), size)
 

@@ -68,7 +68,8 @@ class UnivariateDensity:
         """The evidence summed over columns, of shape (rows, classes)."""
         classes, width = self.location.shape
         if loops := numba_loops_for(len(cells) * width):
-            x, out = readonly(cells.numbers()), np.empty((classes, len(cells)))
+            x = readonly(cells.numbers())
+            out = np.empty((classes, len(cells)))
             if self.power is None:
                 loops.normal_total(x, self.location, self.rate, self.offset, out)
             else:
@@ -76,10 +77,14 @@ class UnivariateDensity:
             if out.min(initial=0) > -(MAX_Z**2):
                 return out.T
         # NumPy is fastest with the longer axis last: columns, or classes when they are draws.
-        density, x, axis = self, cells.floats()[:, None], 2
+        density = self
+        x = cells.floats()[:, None]
+        axis = 2
         if classes > width:
             turned = {k: v.T.copy() for k, v in vars(self).items() if v is not None}
-            density, x, axis = type(self)(**turned), x.swapaxes(1, 2), 1
+            density = type(self)(**turned)
+            x = x.swapaxes(1, 2)
+            axis = 1
         step = max(1, 2**16 // self.location.size)
         if len(x) <= step:
             return density.logpdf(x).sum(axis)

@@ -41,7 +41,8 @@ class OrderedDirichlet(Record):
         """With the cut points of the pooled frequencies, and a strength by marginal likelihood."""
         share = StackedDirichlet(count.sum(axis=0) + 0.5, sizes).mean
         below = np.cumsum(share) - np.repeat(np.cumsum(sizes > 0) - 1, sizes)
-        upper, lower = logit(below.clip(1e-12, 1 - 1e-12)), logit((below - share).clip(1e-12, 1))
+        upper = logit(below.clip(1e-12, 1 - 1e-12))
+        lower = logit((below - share).clip(1e-12, 1))
         upper[(np.cumsum(sizes) - 1)[sizes > 0]], lower[offsets(sizes)[sizes > 0]] = 40, -40
         unit = cls(lower, upper, np.ones(len(share)), sizes, 0 * count, _SHIFT_SD, _FLOOR)
         tried = (replace(unit, strength=each * unit.strength) for each in _STRENGTHS)
@@ -91,13 +92,11 @@ class OrderedDirichlet(Record):
         top, bottom = np.full((2, *levels.shape), -np.inf)
         weight = y.left_out[:, None] * (levels >= 0)
         for alpha, log_joint in zip(self._alpha + count, self._log_joint(count), strict=True):
-            own = (alpha[y.codes[:, None], levels] - weight).clip(self.floor)
+            of_label = (alpha[y.codes[:, None], levels] - weight).clip(self.floor)
             total = (self._sums(alpha)[y.codes] - weight).clip(self.floor)
-            without = log_joint[y.codes] - log_rising(own, weight) + log_rising(total, weight)
-            top, bottom = (
-                np.logaddexp(top, without + np.log(own / total)),
-                np.logaddexp(bottom, without),
-            )
+            without = log_joint[y.codes] - log_rising(of_label, weight) + log_rising(total, weight)
+            top = np.logaddexp(top, without + np.log(of_label / total))
+            bottom = np.logaddexp(bottom, without)
         return (top - bottom) * (levels >= 0), levels >= 0
 
     def draw(self, size: int, rng: np.random.Generator) -> np.ndarray:

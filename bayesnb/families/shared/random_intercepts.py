@@ -67,7 +67,8 @@ class _Conditional(NamedTuple):
 
     @classmethod
     def of(cls, information: np.ndarray, score: np.ndarray, sd: float) -> Self:
-        identity, variance = np.eye(score.shape[1]), sd**2 / 2
+        identity = np.eye(score.shape[1])
+        variance = sd**2 / 2
         pull = np.linalg.inv(identity + variance * information)
         intercept_cov = np.linalg.inv(identity / INTERCEPT_SD**2 + (information @ pull).sum(axis=0))
         pulled = np.matvec(pull, score)
@@ -93,17 +94,16 @@ class RandomIntercepts(Record):
     @classmethod
     def of(cls, rows: SiteRows) -> tuple[Self, float]:
         """With the log marginal likelihood."""
-        totals, ends = (
-            np.zeros((rows.membership.shape[0], rows.labels.shape[1])),
-            np.array([0.1, 3]),
-        )
+        totals = np.zeros((rows.membership.shape[0], rows.labels.shape[1]))
+        ends = np.array([0.1, 3])
         for _ in range(
             2
         ):  # the nodes are even in the root of `sd`, and then closer around its bulk
-            roots, mass = np.linspace(ends[0], ends[1], _NODES), np.empty(_NODES)
-            for at, root in enumerate(roots):
+            roots = np.linspace(ends[0], ends[1], _NODES)
+            mass = np.empty(_NODES)
+            for node_number, root in enumerate(roots):
                 totals, fit = rows.mode(root**2, totals)
-                mass[at] = (
+                mass[node_number] = (
                     fit - SD_RATE * root**2 + np.log(2 * SD_RATE * root * (roots[1] - roots[0]))
                 )
             bulk = np.flatnonzero(mass > mass.max() - 8)
@@ -154,7 +154,9 @@ class RandomIntercepts(Record):
         """Of each site's total, and last of a new site's: its mean, and independent variances for
         the classes that give their differences about the right ones."""
         classes = self.score.shape[1]
-        centring, first, second = np.eye(classes) - 1 / classes, np.zeros(1), np.zeros(1)
+        centring = np.eye(classes) - 1 / classes
+        first = np.zeros(1)
+        second = np.zeros(1)
         for sd, weight in zip(self.sd, self.weight, strict=True):
             given = self._given(sd)
             cov = centring @ (given.cov + given.pull @ given.intercept_cov @ given.pull) @ centring
@@ -176,19 +178,21 @@ class RandomIntercepts(Record):
         """
         sites, classes = self.score.shape
         signs = np.array([1, -1] if paired else [1])[:, None, None]
-        nodes, noise = rng.choice(len(self.sd), size, p=self.weight), rng.random(size) - 0.5
-        intercept, totals = (
-            np.empty((len(signs), size, classes)),
-            np.empty((len(signs), size, sites + 1, classes)),
-        )
+        nodes = rng.choice(len(self.sd), size, p=self.weight)
+        noise = rng.random(size) - 0.5
+        intercept = np.empty((len(signs), size, classes))
+        totals = np.empty((len(signs), size, sites + 1, classes))
         for node in np.unique(nodes):
-            given, at = self._given(self.sd[node]), nodes == node
-            z = rng.standard_normal((at.sum(), sites + 2, classes))
-            intercept[:, at] = given.intercept + signs * (
+            given = self._given(self.sd[node])
+            is_at_node = nodes == node
+            z = rng.standard_normal((is_at_node.sum(), sites + 2, classes))
+            intercept[:, is_at_node] = given.intercept + signs * (
                 z[:, 0] @ np.linalg.cholesky(given.intercept_cov).T
             )
             errors = signs[..., None] * np.matvec(np.linalg.cholesky(given.cov), z[:, 1:])
-            totals[:, at] = given.own + np.matvec(given.pull, intercept[:, at, None]) + errors
+            totals[:, is_at_node] = (
+                given.own + np.matvec(given.pull, intercept[:, is_at_node, None]) + errors
+            )
         effects = np.concatenate(totals - intercept[:, :, None])
         roots = np.sqrt(self.sd)
         sd = np.tile((roots[nodes] + noise * (roots[1] - roots[0])) ** 2, len(signs))

@@ -36,7 +36,8 @@ class Scatter(Statistics):
 
     @classmethod
     def of(cls, cells: Table, y: Labels) -> Self:
-        classes, width = len(y.classes), cells.width
+        classes = len(y.classes)
+        width = cells.width
         way_out = "give it fewer columns at a time, or use Gaussian()"
         if width > MAX_JOINT_COLUMNS:
             raise ValueError(
@@ -47,7 +48,8 @@ class Scatter(Statistics):
         require_room(
             8 * classes * width**2, f"{classes:,} covariances of {width:,} columns", way_out
         )
-        margins, x = Moments.of(cells, y), cells.numbers()
+        margins = Moments.of(cells, y)
+        x = cells.numbers()
         filled = margins.count.any(axis=0)
         complete = ~(np.isnan(x) & filled).any(axis=1) & filled.any()
         rest = (
@@ -57,10 +59,12 @@ class Scatter(Statistics):
         )
         x = x if filled.all() else np.where(filled, x, 0)
         count = np.bincount(y.codes, y.weights * complete, classes)
-        mean, squares = np.zeros((classes, width)), np.zeros((classes, width, width))
+        mean = np.zeros((classes, width))
+        squares = np.zeros((classes, width, width))
         for k in np.flatnonzero(count):
             rows = np.flatnonzero(complete & (y.codes == k))
-            deviation, weights = x[rows] - margins.mean[k], y.weights[rows]
+            deviation = x[rows] - margins.mean[k]
+            weights = y.weights[rows]
             excess = weights @ deviation / count[k]
             deviation -= excess
             deviation *= np.sqrt(weights)[:, None]
@@ -77,16 +81,19 @@ class Scatter(Statistics):
             for side in (self, other)
         )
         count = first.count + second.count
-        gap, share = second.mean - first.mean, ratio(second.count, count)
+        gap = second.mean - first.mean
+        share = ratio(second.count, count)
         squares = first.squares + second.squares + outer(gap, first.count * share)
-        a, b = first.incomplete, second.incomplete
+        a = first.incomplete
+        b = second.incomplete
         rest = a.merge(b) if a and b else a or b
         return type(self)(
             count, first.mean + gap * share[:, None], squares, margins, rest
         )._bounded()
 
     def _as_incomplete(self) -> Self:
-        mean, rest = np.where(self.margins.count.any(axis=0), self.mean, np.nan), self.incomplete
+        mean = np.where(self.margins.count.any(axis=0), self.mean, np.nan)
+        rest = self.incomplete
         for k in np.flatnonzero(self.count).tolist():
             points = IncompleteRows(*sigma_points(k, self.count[k], mean[k], self.squares[k]))
             rest = rest.merge(points) if rest else points
@@ -107,10 +114,8 @@ class Scatter(Statistics):
 
     def only(self, columns: np.ndarray) -> Self:
         squares = self.squares[:, columns][:, :, columns]
-        margins, rest = (
-            self.margins.only(columns),
-            self.incomplete and self.incomplete.only(columns),
-        )
+        margins = self.margins.only(columns)
+        rest = self.incomplete and self.incomplete.only(columns)
         return type(self)(self.count, self.mean[:, columns], squares, margins, rest)
 
     def reorder_columns(self, order: np.ndarray) -> Self:
@@ -119,10 +124,10 @@ class Scatter(Statistics):
     def completed(self, shared_covariance: bool) -> Self:
         """The statistics of complete rows that say about as much as all of these rows do."""
         if self.incomplete is not None:
-            found = _completions(self)
-            if shared_covariance not in found:
-                found[shared_covariance] = self._expected(shared_covariance)
-            return found[shared_covariance]
+            completions = _completions(self)
+            if shared_covariance not in completions:
+                completions[shared_covariance] = self._expected(shared_covariance)
+            return completions[shared_covariance]
         # The first release kept no incomplete rows, so independent columns stand in for them.
         rows = self.margins.count.max(axis=1) * (self.count == 0)
         if not rows.any():
@@ -143,19 +148,28 @@ class Scatter(Statistics):
 
         A row then counts for the share that it has of the cells.
         """
-        rest, rows, varies = cast(IncompleteRows, self.incomplete), self.rows, self.margins.varies
-        origin, unit = self.margins.maximum_likelihood()[0], np.sqrt(self.margins.within_variance)
+        rest = cast(IncompleteRows, self.incomplete)
+        rows = self.rows
+        varies = self.margins.varies
+        origin = self.margins.maximum_likelihood()[0]
+        unit = np.sqrt(self.margins.within_variance)
         z = ((rest.x - origin[rest.codes]) / unit)[:, varies]
-        own = self.only(varies)
-        gap = (own.mean - origin[:, varies]) / unit[varies]
-        known_sum, identity = own.count[:, None] * gap, np.eye(varies.sum())
-        known_outer = own.squares / unit[varies] / unit[varies, None] + outer(gap, own.count)
-        mean, cov = 0 * gap, np.tile(identity, (len(rows), 1, 1))
+        varying = self.only(varies)
+        gap = (varying.mean - origin[:, varies]) / unit[varies]
+        known_sum = varying.count[:, None] * gap
+        identity = np.eye(varies.sum())
+        known_outer = varying.squares / unit[varies] / unit[varies, None] + outer(
+            gap, varying.count
+        )
+        mean = 0 * gap
+        cov = np.tile(identity, (len(rows), 1, 1))
         members = {k: np.flatnonzero(rest.codes == k) for k in np.unique(rest.codes)}
         for _ in range(_MAX_STEPS):
-            sums, squares, before = known_sum.copy(), known_outer.copy(), cov
-            for k, at in members.items():
-                more = expected_sums(z[at], rest.weights[at], mean[k], cov[k])
+            sums = known_sum.copy()
+            squares = known_outer.copy()
+            before = cov
+            for k, rows_of_class in members.items():
+                more = expected_sums(z[rows_of_class], rest.weights[rows_of_class], mean[k], cov[k])
                 sums[k], squares[k] = sums[k] + more[0], squares[k] + more[1]
             mean = ratio(sums, rows[:, None])
             squares -= outer(mean, rows)

@@ -16,7 +16,8 @@ class QuadraticShapley:
     """The values leave out a small part of the normalising constant."""
 
     def __init__(self, density: MultivariateDensity, class_count: np.ndarray) -> None:
-        self.df, shares = density.df, class_count / class_count.sum()
+        self.df = density.df
+        shares = class_count / class_count.sum()
         cov = density.scatter if self.df is None else density.scatter / self.df[:, None, None]
         cov = np.broadcast_to(cov, (len(shares), *cov.shape[1:]))
         self.df = None if self.df is None else np.broadcast_to(self.df, len(shares))
@@ -35,10 +36,12 @@ class QuadraticShapley:
             z = ((data - self.centre) / self.spread).clip(-_MAX_Z, _MAX_Z)
         incomplete = [each for each in by_number_missing(z, 2**20 // z.shape[1]) if each[1].size]
         present = ~np.isnan(z.T)
-        z, size = np.where(present, z.T, 0).copy(), present.sum(axis=0)
+        z = np.where(present, z.T, 0).copy()
+        size = present.sum(axis=0)
         out = np.empty((len(z), len(self.means), z.shape[1]))
         for k, (mean, precision) in enumerate(zip(self.means, self.precision, strict=True)):
-            of_row, of_mean = precision @ z, (precision @ mean)[:, None]
+            of_row = precision @ z
+            of_mean = (precision @ mean)[:, None]
             if incomplete:
                 of_mean = np.tile(of_mean, z.shape[1])
                 _marginalise(precision, incomplete, of_row, of_mean)
@@ -55,10 +58,10 @@ class QuadraticShapley:
 
 def _marginalise(precision: np.ndarray, incomplete: list, *products: np.ndarray) -> None:
     """Turn products with the whole `precision` into those with that of the cells present."""
-    for rows, at in incomplete:
-        inverse = np.linalg.inv(precision[at[:, :, None], at[:, None, :]])
+    for rows, gaps in incomplete:
+        inverse = np.linalg.inv(precision[gaps[:, :, None], gaps[:, None, :]])
         for product in products:
             pull = np.zeros((len(rows), len(precision)))
-            solved = inverse @ product[at, rows[:, None]][..., None]
-            np.put_along_axis(pull, at, solved[..., 0], axis=1)
+            solved = inverse @ product[gaps, rows[:, None]][..., None]
+            np.put_along_axis(pull, gaps, solved[..., 0], axis=1)
             product[:, rows] -= precision @ pull.T

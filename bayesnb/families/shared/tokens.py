@@ -19,7 +19,8 @@ class Tokens(NamedTuple):
     binary: bool
 
     def counts(self) -> sparse.csr_array:
-        cells, shape = (np.ones(len(self.words)), self.words, self.starts), len(self.starts) - 1
+        cells = (np.ones(len(self.words)), self.words, self.starts)
+        shape = len(self.starts) - 1
         counts = sparse.csr_array(cells, (shape, self.size), copy=True)
         counts.sum_duplicates()
         return counts.sign() if self.binary else counts
@@ -42,7 +43,8 @@ def numbered(
     documents: Iterable[list[str]], number: Callable[[list[str]], Iterable[int]]
 ) -> tuple[np.ndarray, np.ndarray]:
     """The `words` and `starts` of `Tokens`."""
-    words, starts = list[int](), [0]
+    words = list[int]()
+    starts = [0]
     for document in documents:
         words += number(document)
         starts.append(len(words))

@@ -203,7 +203,9 @@ def _dimensions(model: Any, rows: set[Any]) -> tuple[dict, dict, dict]:
     """Return each variable's dimensions and shape, and the coordinates of those dimensions."""
     variables = [v for v in (*model.free_RVs, *model.deterministics) if not _reads(v, rows)]
     lengths = GraphFunction([], [variable.shape for variable in variables])()
-    dims, coords, shapes = {}, {}, {}
+    dims = {}
+    coords = {}
+    shapes = {}
     for variable, shape in zip(variables, lengths, strict=True):
         declared = model.named_vars_to_dims.get(variable.name) or (None,) * variable.ndim
         named = [dim or numbered_dim(variable.name, axis) for axis, dim in enumerate(declared)]

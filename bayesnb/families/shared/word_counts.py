@@ -20,7 +20,8 @@ def observe(name: str, word_prob: Any, counts: sparse.csr_array, y: Any) -> None
     if (counts.data % 1).any():  # fractional counts have a likelihood, but no generative story
         pm.Potential(name, (counts.data * pt.log(word_prob[y[rows], words])).sum())
         return
-    times, vocabulary = counts.data.astype(int), counts.shape[1]
+    times = counts.data.astype(int)
+    vocabulary = counts.shape[1]
 
     def generate(p: Any, codes: Any, size: Any) -> Any:
         place = pt.searchsorted(pt.cumsum(p.ravel()), codes + pm.Uniform.dist(shape=codes.shape))
@@ -53,16 +54,16 @@ def top_words(
     """
     tables = []
     pooled = count.sum(axis=0)
-    for own, pseudo_counts in zip(count, np.broadcast_to(alpha, count.shape), strict=True):
-        inside = pseudo_counts + own
-        outside = pseudo_counts + pooled - own
+    for of_class, pseudo_counts in zip(count, np.broadcast_to(alpha, count.shape), strict=True):
+        inside = pseudo_counts + of_class
+        outside = pseudo_counts + pooled - of_class
         rough = _log_quantile(inside, bounds[0]) - _log_quantile(outside, bounds[1])
         best = np.argsort(-rough, kind="stable")[: 3 * n]
         here, there = (_log_draws(a[best], a.sum(), rng) for a in (inside, outside))
         lower, upper = np.quantile(here - there, bounds, axis=0)
         mean = digamma(inside[best]) - digamma(outside[best])
         mean += digamma(outside.sum()) - digamma(inside.sum())
-        columns = {"count": own[best], "log_ratio": mean, "lower": lower, "upper": upper}
+        columns = {"count": of_class[best], "log_ratio": mean, "lower": lower, "upper": upper}
         tables.append(
             pd.DataFrame(columns, pd.Index(words[best], name="word")).nlargest(n, "lower")
         )

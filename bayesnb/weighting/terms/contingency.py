@@ -70,7 +70,8 @@ class ContingencyTables:
             if len(key) == 1:
                 self._cells[key] = cast(DerivedFeatures, self.derived).levels(self.features[key[0]])
             else:
-                rest, last = self.cell(key[:-1]), self.cell(key[-1:])
+                rest = self.cell(key[:-1])
+                last = self.cell(key[-1:])
                 crossed = rest * self.size(key[-1:]) + last
                 self._cells[key] = np.where((rest < 0) | (last < 0), -1, crossed)
         return self._cells[key]

@@ -30,7 +30,8 @@ from bayesnb.weighting.terms.draws import block_draws
 from bayesnb.weighting.terms.prior import JOINT_TERM_PRIOR, WeightPrior
 from bayesnb.weighting.terms.settings import TERM_SETTINGS
 
-VALUES, RANKS = "values", "ranks"
+VALUES = "values"
+RANKS = "ranks"
 _MAX_Z = 1e6  # standardised numbers stop here, so that their squares cannot overflow
 
 
