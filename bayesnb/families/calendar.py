@@ -205,10 +205,7 @@ class Calendar(Discrete):
     def with_common_error(
         self, draws: Parameters, prior: Any, stats: Any, rng: np.random.Generator
     ) -> Parameters:
-        if self.alpha is not None:
-            return draws
-        pooled = replace(prior, alpha=prior.alpha.mean(axis=0))
-        return super().with_common_error(draws, pooled, self._counts_read(stats), rng)
+        return draws  # its prior never borrows more rows than the neighbouring levels have
 
     def log_likelihood(self, params: Parameters, data: np.ndarray) -> np.ndarray:
         return _sum_cycles(super().log_likelihood(params, data))

@@ -9,7 +9,7 @@ from scipy.special import expit, softmax
 from sklearn.metrics import log_loss
 
 import bayesnb as bnb
-from bayesnb.inference.compat import to_tree
+from bayesnb.inference.compat import group_of, to_tree
 
 both = pytest.mark.parametrize("kind", [bnb.BayesianNaiveBayes, bnb.CalibratedNaiveBayes])
 
@@ -49,7 +49,13 @@ def test_a_model_of_sites_does_all_that_others_do(kind, tmp_path):
     new = pd.concat([X[:5], X[:5].assign(ward=99), X[:5].assign(x=np.nan)])
     proba = model.predict_proba(new)
     assert_allclose(softmax(model.explain(new).sum("term").values, axis=1), proba)
-    assert_allclose(model.with_posterior(model.idata_).predict_proba(new), proba, atol=0.05)
+    posterior = group_of(model.idata_, "posterior")
+    if kind is bnb.CalibratedNaiveBayes:  # it predicts from the weights' mode, not from their mean
+        for name, mode in zip(
+            ("weight", "bias"), np.split(model._model.coefficients.centre, [-2]), strict=True
+        ):
+            posterior = posterior.assign({name: 0 * posterior[name] + mode})
+    assert_allclose(model.with_posterior(posterior).predict_proba(new), proba, atol=0.05)
     model.save(tmp_path / "model.nc")
     assert_allclose(bnb.load(tmp_path / "model.nc").predict_proba(new), proba)
     assert "site_sd" in model.to_pymc(X, y).named_vars

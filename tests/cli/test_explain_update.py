@@ -41,7 +41,7 @@ def test_an_update_learns_new_levels_as_python_does(run, birds, method):
     run(f"fit birds.csv {flags} --out m.nc")
     more = birds.assign(mass=birds.mass + 0.1, zone=birds.zone.astype(str))
     more.loc[more.species == "tern", ["island", "zone"]] = "East", "9"
-    expected = bnb.load("m.nc").partial_fit(more.drop(columns="species"), more.species)
+    expected = bnb.load("m.nc").partial_fit(more.drop(columns=["species", "id"]), more.species)
     more.assign(species=more.species.str.upper()).to_csv("more.csv", index=False, sep=";")
     assert "note" not in run("update m.nc more.csv --target last --out m.nc").stderr
     assert_allclose(bnb.load("m.nc").predict_proba(more), expected.predict_proba(more))

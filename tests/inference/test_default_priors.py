@@ -68,3 +68,15 @@ def test_a_few_real_columns_are_heard_among_thousands():
     among_noise = bnb.BayesianNaiveBayes().fit(X[:60], y[:60]).predict_proba(X[60:])
     alone = bnb.BayesianNaiveBayes().fit(X[:60, :5], y[:60]).predict_proba(X[60:, :5])
     assert log_loss(y[60:], among_noise) < log_loss(y[60:], alone) + 0.1
+
+
+def test_a_rare_level_keeps_its_mean_in_the_draws():
+    rng = np.random.default_rng(3)
+    y = np.arange(60) % 2
+    X = rng.choice(3, (60, 800), p=[0.7, 0.29, 0.01])
+    model = bnb.BayesianNaiveBayes(bnb.Categorical(), draws=300, chains=1, random_state=0).fit(X, y)
+    drawn = model.idata_["posterior"]["level_prob"].mean(("label", *SAMPLE)).to_series()
+    rare = drawn[drawn.index.str.endswith("=2")]
+    is_seen = (X == 2).any(axis=0)
+    predictive = np.exp(model.explain(np.where(is_seen, 2, 0)[None]).values[0, 1:][is_seen])
+    assert rare.mean() == pytest.approx(predictive.mean(), rel=0.03)

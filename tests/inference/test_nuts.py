@@ -30,12 +30,16 @@ def sampled(iris):
 
 
 def assert_same_posterior(exact, nuts):
-    """Means and standard deviations agree within four and a half standard errors."""
-    ours, theirs = (model.summary().query("sd > 1e-9") for model in (exact, nuts))
+    """Means and spreads agree within four and a half standard errors.
+
+    A heavy tail makes a standard deviation far noisier, so the spread is the interquartile range.
+    """
+    ours, theirs = (model.summary(0.5).query("sd > 1e-9") for model in (exact, nuts))
     assert ours.index.equals(theirs.index)
     error = 4.5 * np.sqrt(1 / theirs["ess_bulk"].clip(upper=nuts.draws * nuts.chains) + 1 / 4000)
     assert (abs(theirs["mean"] - ours["mean"]) < error * ours["sd"]).all()
-    assert (abs(theirs["sd"] - ours["sd"]) < 1.5 * error * ours["sd"]).all()
+    difference = (theirs["upper"] - theirs["lower"]) - (ours["upper"] - ours["lower"])
+    assert (abs(difference) < 1.5 * error * ours["sd"]).all()
 
 
 def test_exact_and_nuts_agree_on_a_gaussian_model(iris, sampled):

@@ -19,7 +19,7 @@ FLAT = bnb.Gaussian(bnb.NormalInverseGamma(0, 1e-9, 1e-9, 1e-9), shared_variance
 
 
 def test_a_contrast_under_a_flat_prior_is_students_interval():
-    model = bnb.BayesianNaiveBayes(FLAT, random_state=0).fit(X, y)
+    model = bnb.BayesianNaiveBayes(FLAT, draws=10_000, random_state=0).fit(X, y)
     test = stats.ttest_ind(X["age"][:20], X["age"][20:])
     contrast = model.contrast("case", "control").loc["mu[age]"]
     assert_allclose(contrast[["lower", "upper"]], test.confidence_interval(0.9), atol=0.2)
@@ -28,6 +28,7 @@ def test_a_contrast_under_a_flat_prior_is_students_interval():
         model.contrast("case", "case")
 
 
+@pytest.mark.filterwarnings("ignore:column 'age' is mostly far outside")
 def test_a_rows_density_is_the_mixture_of_the_classes():
     by_class = X["age"].groupby(y)
     densities = stats.norm.logpdf(X, by_class.mean(), by_class.std(ddof=0))

@@ -32,8 +32,7 @@ def test_raters_are_combined_as_well_as_by_their_true_skills():
     diagonal = bnb.Dirichlet(pd.DataFrame(1 + 2 * np.eye(3)))
     model = bnb.LatentClassModel(bnb.Categorical(level_prob=diagonal), classes=3, **SHORT).fit(X)
     votes = np.stack([(k == X).sum(axis=1) for k in range(3)], axis=1)
-    with pytest.warns(bnb.Notice, match="no usable"):
-        accuracy = model.score(X, truth)
+    accuracy = model.score(X, truth)
     assert accuracy > (votes.argmax(axis=1) == truth).mean() + 0.03
     assert accuracy > (oracle.argmax(axis=1) == truth).mean() - 0.02
 

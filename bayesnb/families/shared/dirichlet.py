@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import gammaln
 
 from bayesnb.families.priors import check_broadcastable, empirical_bayes_mean
-from bayesnb.families.shared.strength import StrengthGrid, common_errors
+from bayesnb.families.shared.strength import StrengthGrid, common_error_variance
 from bayesnb.inputs.labels import Labels
 from bayesnb.inputs.levels import offsets
 from bayesnb.records import Record
@@ -117,11 +117,15 @@ class StackedDirichlet(Record):
             return probabilities
         strength = np.repeat(self.sums(self.alpha), self.sizes)
         rows = np.repeat(self.sums(count), self.sizes, axis=-1)
-        errors = common_errors(strength, rows, len(probabilities), rng)
-        if errors is None:
+        variance = common_error_variance(strength, rows)
+        has_error = variance > 0
+        if not has_error.any():
             return probabilities
-        # One row tells the log of an unnormalised probability `p` with a variance of `1 / p`.
-        return self._normalised(probabilities * np.exp(errors / np.sqrt(self.mean)))
+        # One row tells an unnormalised probability `p` with a relative variance of `1 / p`.
+        shape = self.mean[has_error] / variance[has_error]
+        factors = np.ones((len(probabilities), 1, len(variance)))
+        factors[..., has_error] = rng.gamma(shape, 1 / shape, (len(factors), 1, len(shape)))
+        return self._normalised(np.maximum(probabilities * factors, 1e-290))
 
     def log_density(self, probabilities: np.ndarray) -> np.ndarray:
         """At draws of shape (draws, classes, levels), up to a constant."""

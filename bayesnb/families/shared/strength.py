@@ -114,20 +114,25 @@ def _mean_kept_share(
     return softmax(np.concatenate(log_posteriors)) @ np.vstack(kept)
 
 
-def common_errors(
-    strength: np.ndarray, count: np.ndarray, size: int, rng: np.random.Generator
-) -> np.ndarray | None:
-    """Draw the errors that a strong prior hides, in standard deviations of one row.
+def common_error_variance(strength: np.ndarray, count: np.ndarray) -> np.ndarray:
+    """Return the variance of the error that a strong prior hides, as a share of one row's.
 
     A class cannot borrow more rows than the others have. Where the prior's `strength` is greater,
-    the error of its centre matters, and is the same in all classes. The result has the shape
-    (size, 1, columns), or is `None` if no column has such an error.
+    the error of its centre matters, and is the same in all classes. Elsewhere the result is zero.
     """
     total = count.sum(axis=0)
     class_rows = ratio(total, (count > 0).sum(axis=0))
     # A class takes the share `s / (s + n)` from the centre, whose variance is `(1 + n / s) / N`.
     variance = ratio(strength / (strength + class_rows), total)
     variance[strength <= np.maximum(total - class_rows, _WEAK_ROWS)] = 0
+    return variance
+
+
+def common_errors(
+    strength: np.ndarray, count: np.ndarray, size: int, rng: np.random.Generator
+) -> np.ndarray | None:
+    """Draw such errors in the shape (size, 1, columns), or return `None` if no column has one."""
+    variance = common_error_variance(strength, count)
     if not variance.any():
         return None
-    return np.sqrt(variance) * rng.standard_normal((size, 1, len(total)))
+    return np.sqrt(variance) * rng.standard_normal((size, 1, len(variance)))

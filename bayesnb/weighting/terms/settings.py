@@ -18,8 +18,10 @@ class TermSettings:
     """A term of many columns or words could predict by itself, with a weight near 1."""
     forest_weight_sd: float = 4.0
     """No prior is wider than 1 in effect, so this keeps few rows from tightening the forest's."""
-    discriminant_weight_sd: float = 1.0
+    discriminant_weight_sd: float = 2.0
     """Each could predict by itself, and in spectra one shrinkage is far better than the others."""
+    discriminant_rate: float = 9.0
+    """Cross-fitted scores of pure noise get steep slopes by chance, as the folds share rows."""
     weight_rate: float = 1.0
     """The slope of the likelihood that a term needs to get any weight."""
     table_rate: float = 3.0

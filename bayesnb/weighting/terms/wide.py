@@ -107,7 +107,10 @@ class WideTerms(TermGroup):
 
     @property
     def priors(self) -> list[WeightPrior]:
-        return [WeightPrior(self.kind, TERM_SETTINGS.discriminant_weight_sd)] * len(self.shrinkages)
+        prior = WeightPrior(
+            self.kind, TERM_SETTINGS.discriminant_weight_sd, TERM_SETTINGS.discriminant_rate
+        )
+        return [prior] * len(self.shrinkages)
 
     @cached_property
     def _noise(self) -> np.ndarray:
