@@ -25,6 +25,7 @@ from bayesnb.weighting.terms.rare_values import RareValues
 from bayesnb.weighting.terms.settings import TERM_SETTINGS
 from bayesnb.weighting.terms.smooth import SmoothTerms, left_out_fit
 from bayesnb.weighting.terms.text import TextTerms
+from bayesnb.weighting.terms.text_discriminant import TextDiscriminant
 from bayesnb.weighting.terms.wide import WideTerms
 from bayesnb.weighting.terms.wide_design import WideDesign
 
@@ -144,6 +145,9 @@ def added_terms(
     if y.count.max() < 2:  # no row has a classmate to be predicted from
         return
     yield from _wide_terms(users_terms, derived, y, dependence)
+    for group in users_terms:
+        if dependence and TextDiscriminant.suits(group.block, derived, y):
+            yield TextDiscriminant.of(group.block, derived, y)
 
     # A number that owes its variance to rare values is no normal, and too bare for a curve.
     discretizer = derived.discretizer

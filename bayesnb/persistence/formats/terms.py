@@ -11,6 +11,7 @@ from bayesnb.weighting.terms.rare_values import RareValues
 from bayesnb.weighting.terms.shrunken_discriminants import Components
 from bayesnb.weighting.terms.smooth import Curve, SmoothTerms
 from bayesnb.weighting.terms.text import TextTerms
+from bayesnb.weighting.terms.text_discriminant import TextDiscriminant
 from bayesnb.weighting.terms.trees import Trees
 from bayesnb.weighting.terms.wide import WideTerms
 from bayesnb.weighting.terms.wide_design import WideDesign
@@ -38,6 +39,7 @@ RECORDS: dict[str, tuple[type, str]] = {
     ),
     "Partitions": (Trees, "columns nodes roots positions fill"),
     "RareValues": (RareValues, "columns parts cell_of_code counted stats strength least_strength"),
+    "TextDiscriminant": (TextDiscriminant, "block idf directions error keys held_out knee"),
     "WideComponents": (Components, "root residual_squares rows"),
     "WideDesign": (
         WideDesign,

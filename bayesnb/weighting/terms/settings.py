@@ -163,6 +163,18 @@ class TermSettings:
     """The words of a document repeat each other, by anything from not at all to entirely."""
     word_count_power: float = 0.5
     """Dividing evidence by the usual number of words to this power brings its weights near 1."""
+    text_shrinkage: float = 1.0
+    """The discriminant's ridge. Documents have unit length, so this is their mean eigenvalue."""
+    text_folds: int = 5
+    """A direction from four fifths of the documents is close to that from all."""
+    text_tolerance: float = 0.01
+    """A residual of this share of the labels no longer changes the scores of new documents."""
+    max_text_steps: int = 50
+    """Conjugate gradients take about fifteen."""
+    min_discriminant_documents: int = 50
+    """With fewer, its cross-fitted scores are too noisy to earn a weight."""
+    max_word_products: int = 2**26
+    """Stored counts times classes. With more, the discriminant would dominate a fit's time."""
 
 
 TERM_SETTINGS = TermSettings()

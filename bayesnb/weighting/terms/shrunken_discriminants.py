@@ -134,7 +134,7 @@ def cross_fitted_scores(z: np.ndarray, y: Labels, shrinkages: Sequence[Shrinkage
 def unit_scale(scores: np.ndarray, y: Labels) -> np.ndarray:
     """Give the factor on each term's `scores` after which they scatter by 1 about their
     regression on the classes' indicators."""
-    indicators = _centred_indicators(y)
+    indicators = centred_indicators(y)
     weighted = indicators * y.weights[:, None]
     slope = np.einsum("ntk,nk->t", scores, weighted) / max(np.vdot(indicators, weighted), 1e-300)
     residuals = scores - slope[:, None] * indicators[:, None]
@@ -150,7 +150,7 @@ def sampling_variance(z: np.ndarray, y: Labels, shrinkages: Sequence[Shrinkage])
     Two parts of the rows give a direction each, and rows of a third part are scored by both. Half
     of their squared difference is the variance of one, which falls about as the rows rise.
     """
-    part = _dealt(z, y, 3)
+    part = dealt(random_order(z), y, 3)
     if len(np.unique(part)) < 3:
         return np.zeros(len(shrinkages))
     first, second, judges = (np.flatnonzero(part == number) for number in range(3))
@@ -200,7 +200,7 @@ def _smaller_gram(matrix: np.ndarray) -> np.ndarray:
     return matrix @ matrix.T if len(matrix) <= matrix.shape[1] else matrix.T @ matrix
 
 
-def _centred_indicators(y: Labels) -> np.ndarray:
+def centred_indicators(y: Labels) -> np.ndarray:
     return np.eye(len(y.classes))[y.codes] - y.count / y.count.sum()
 
 
@@ -209,7 +209,7 @@ def _centred_problem(z: np.ndarray, y: Labels) -> tuple[np.ndarray, np.ndarray]:
     root_weights = np.sqrt(y.weights)[:, None]
     weighted = z - y.weights @ z / y.weights.sum()
     weighted *= root_weights
-    return weighted, _centred_indicators(y) * root_weights
+    return weighted, centred_indicators(y) * root_weights
 
 
 def _relevance(weighted: np.ndarray, targets: np.ndarray, y: Labels) -> np.ndarray:
@@ -257,12 +257,12 @@ def _ridges(design: np.ndarray, targets: np.ndarray, ridges: list[float]) -> np.
 def _folds(z: np.ndarray, y: Labels) -> np.ndarray:
     """Deal the rows to many folds if they are few, since each row then matters more."""
     is_small = y.weights.sum() <= TERM_SETTINGS.few_wide_rows
-    return _dealt(z, y, TERM_SETTINGS.wide_folds[0 if is_small else 1])
+    return dealt(random_order(z), y, TERM_SETTINGS.wide_folds[0 if is_small else 1])
 
 
-def _dealt(z: np.ndarray, y: Labels, parts: int) -> np.ndarray:
-    """Deal whole groups, or else the distinct rows, to some parts in turn, class by class."""
-    unit = random_order(z) if y.groups is None else np.unique(y.groups, return_inverse=True)[1]
+def dealt(distinct_rows: np.ndarray, y: Labels, parts: int) -> np.ndarray:
+    """Deal whole groups, or else the `distinct_rows`, to some parts in turn, class by class."""
+    unit = distinct_rows if y.groups is None else np.unique(y.groups, return_inverse=True)[1]
     least_class = np.full(unit.max() + 1, len(y.classes))
     np.minimum.at(least_class, unit, y.codes)
     turn = np.argsort(np.argsort(least_class, kind="stable"))
