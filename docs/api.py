@@ -6,6 +6,8 @@ from pathlib import Path
 
 from sphinx.cmd.build import build_main
 
+import bayesnb
+
 ROOT = Path(__file__).parents[1]
 SOURCE = ROOT / "build" / "source"
 MODULES = [
@@ -44,7 +46,10 @@ def write_source():
         index += "\n".join(["\n```{toctree}", ":hidden:", f":caption: {caption}", *pages, "```\n"])
     (SOURCE / "index.md").write_text(index, "utf-8")
     for module in MODULES:
-        (SOURCE / f"{module}.rst").write_text(f"{module}\n{'=' * 30}\n\n.. automodule:: {module}\n")
+        page = f"{module}\n{'=' * len(module)}\n\n.. automodule:: {module}\n"
+        if module == "bayesnb.families":  # the families themselves are on the package's page
+            page += f"   :exclude-members: {', '.join(bayesnb.__all__)}\n"
+        (SOURCE / f"{module}.rst").write_text(page)
 
 
 if __name__ == "__main__":

@@ -16,9 +16,11 @@ from dataclasses import dataclass, field, fields, is_dataclass
 from pathlib import Path
 
 import numpy as np
+import own_models
 import pandas as pd
 import typer
 from family_cases import CASES, CONJUGATE, MERGEABLE, UNCOMPILED, mixed_table
+from latent_cases import EXPERTS, RATINGS, REFUGEES, RESULTS, SLIDES
 from sklearn.base import clone
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -140,6 +142,41 @@ def population_examples():
         yield f"wrapped_{name.lower()}", Example(model, *linear_table())
 
 
+def researchers_examples():
+    """Models with a user's likelihood, priors by name, or unknown labels."""
+    X, y = own_models.clinic(60)
+    yield "point_likelihood", Example(bnb.NaiveBayes(own_models.FEATURES), X, y)
+    reading = {"reading": own_models.FEATURES["reading"]}
+    X = X[["reading", "marker"]]
+    yield "sampled_likelihood", Example(bnb.BayesianNaiveBayes(reading, **SAMPLED), X, y)
+    yield "calibrated_likelihood", Example(bnb.CalibratedNaiveBayes(reading, **SAMPLED), X, y)
+
+    model = bnb.LatentClassModel(classes=3, **SAMPLED)
+    yield "latent", Example(model, RATINGS, None, {"sample_weight": SLIDES})
+    model = bnb.LatentClassModel(bnb.Bernoulli(p=EXPERTS), classes=["ill", "well"], **SAMPLED)
+    yield "latent_priors", Example(model, RESULTS, None, {"sample_weight": REFUGEES})
+    X, y = linear_table()
+    model = bnb.BayesianNaiveBayes(**SAMPLED)
+    yield "unlabelled_sampled", Example(model, X[:20], y[:20], {"unlabelled": X[20:]})
+
+    X, y = CASES["categorical"].data()
+    counts = pd.DataFrame(1 + 4 * np.eye(3, 4), ["cat", "bee", "ant"], list("uvwx"))
+    features = {"b": bnb.Categorical(level_prob=bnb.Dirichlet(counts))}
+    yield "named_priors", Example(bnb.BayesianNaiveBayes(features, **SMALL), X, y)
+
+
+def risk_examples():
+    """A calibrated model with a monotone column, a rare flag and a date."""
+    X, y = linear_table()
+    X["flag"] = 1 * (np.arange(len(X)) % 40 == 3)
+    X["sent"] = (pd.Timestamp("2024-01-01") + pd.to_timedelta(np.arange(len(X)) * 12, "h")).astype(
+        str
+    )
+    y = np.where(np.arange(len(X)) % 5, y, 1 - y)
+    model = bnb.CalibratedNaiveBayes({"sent": bnb.Calendar()}, monotone={"x0": 1}, **SMALL)
+    yield "calibrated_risk", Example(model, X, y)
+
+
 def examples():
     """Unfitted models by name, with their training rows."""
     *every, features = mixed_table(CASES, rows=90)
@@ -169,6 +206,8 @@ def examples():
         pipeline = make_pipeline(StandardScaler(), model)
         yield f"pipeline_{name}", Example(pipeline, *CASES["gaussian"].data(rows=90))
     yield from population_examples()
+    yield from researchers_examples()
+    yield from risk_examples()
 
 
 def outputs(model, rows):

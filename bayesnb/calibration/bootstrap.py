@@ -37,7 +37,7 @@ def scores(
 ) -> pd.DataFrame:
     """Log loss, Brier score, accuracy, ECE and smooth ECE, each with a credible interval.
 
-    The intervals come from the Bayesian bootstrap [1]_.
+    The intervals come from the Bayesian bootstrap.
 
     Parameters
     ----------
@@ -68,7 +68,7 @@ def scores(
 
     References
     ----------
-    .. [1] Rubin (1981). The Bayesian bootstrap. The Annals of Statistics 9(1).
+    Rubin (1981). The Bayesian bootstrap. The Annals of Statistics 9(1).
 
     Examples
     --------

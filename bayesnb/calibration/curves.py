@@ -48,7 +48,7 @@ def reliability(
         See `bayesnb.calibration`. The default kind is "positive" for two classes, and
         "confidence" for more.
     method : {"binned", "isotonic"}
-        The isotonic curve [1]_ needs no choice of bins: each distinct forecast is one.
+        The isotonic curve needs no choice of bins: each distinct forecast is one.
     bins, strategy
         As in `ece`, for the binned curve.
     ci_prob : float
@@ -66,8 +66,8 @@ def reliability(
 
     References
     ----------
-    .. [1] Dimitriadis, Gneiting and Jordan (2021). Stable reliability diagrams for probabilistic
-       classifiers. PNAS 118(8).
+    Dimitriadis, Gneiting and Jordan (2021). Stable reliability diagrams for probabilistic
+    classifiers. PNAS 118(8).
 
     Examples
     --------

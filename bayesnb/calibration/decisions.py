@@ -31,7 +31,7 @@ def net_benefit(
     random_state: int | np.random.Generator | None = 0,
     positive: Any = None,
 ) -> xr.Dataset:
-    """The net benefit of treating each row whose forecast is at or above a threshold [1]_.
+    """The net benefit of treating each row whose forecast is at or above a threshold.
 
     It is the share of rows that are true positives, less the share that are false positives times
     the odds of the threshold. Treating none has a net benefit of 0.
@@ -58,8 +58,8 @@ def net_benefit(
 
     References
     ----------
-    .. [1] Vickers and Elkin (2006). Decision curve analysis: a novel method for evaluating
-       prediction models. Medical Decision Making 26(6).
+    Vickers and Elkin (2006). Decision curve analysis: a novel method for evaluating
+    prediction models. Medical Decision Making 26(6).
 
     Examples
     --------

@@ -121,7 +121,7 @@ def smooth_ece(
     kind: Kind = "confidence",
     positive: Any = None,
 ) -> float:
-    """Calibration error without bins: the smooth ECE [1]_.
+    """Calibration error without bins: the smooth ECE.
 
     Residuals are smoothed by a Gaussian kernel reflected at 0 and 1, at the one bandwidth that
     equals the error it gives.
@@ -142,8 +142,8 @@ def smooth_ece(
 
     References
     ----------
-    .. [1] Błasiok and Nakkiran (2024). Smooth ECE: Principled reliability diagrams via kernel
-       smoothing. ICLR.
+    Błasiok and Nakkiran (2024). Smooth ECE: Principled reliability diagrams via kernel
+    smoothing. ICLR.
 
     Examples
     --------
@@ -185,7 +185,7 @@ def slope_intercept(
     log: bool = False,
     positive: Any = None,
 ) -> CalibrationLine:
-    """Calibration slope and intercept: a regression of the outcome on the forecast log-odds [1]_.
+    """Calibration slope and intercept: a regression of the outcome on the forecast log-odds.
 
     Parameters
     ----------
@@ -206,7 +206,7 @@ def slope_intercept(
 
     References
     ----------
-    .. [1] Cox (1958). Two further applications of a model for binary regression. Biometrika 45.
+    Cox (1958). Two further applications of a model for binary regression. Biometrika 45.
 
     Examples
     --------
@@ -250,7 +250,7 @@ def decompose(
     score: Literal["brier", "log"] = "brier",
     positive: Any = None,
 ) -> Decomposition:
-    """Split a score by isotonic regression: the CORP decomposition [1]_.
+    """Split a score by isotonic regression: the CORP decomposition.
 
     Parameters
     ----------
@@ -282,8 +282,8 @@ def decompose(
 
     References
     ----------
-    .. [1] Dimitriadis, Gneiting and Jordan (2021). Stable reliability diagrams for probabilistic
-       classifiers. PNAS 118(8).
+    Dimitriadis, Gneiting and Jordan (2021). Stable reliability diagrams for probabilistic
+    classifiers. PNAS 118(8).
 
     Examples
     --------

@@ -198,7 +198,7 @@ class _Scaling(Recalibrator):
 
 
 class Temperature(_Scaling):
-    """Divide all log-probabilities by one number: temperature scaling [1]_.
+    """Divide all log-probabilities by one number: temperature scaling.
 
     The predicted class never changes.
 
@@ -219,7 +219,7 @@ class Temperature(_Scaling):
 
     References
     ----------
-    .. [1] Guo, Pleiss, Sun and Weinberger (2017). On calibration of modern neural networks. ICML.
+    Guo, Pleiss, Sun and Weinberger (2017). On calibration of modern neural networks. ICML.
 
     Examples
     --------
@@ -235,7 +235,7 @@ class Temperature(_Scaling):
 class Beta(_Scaling):
     """A non-negative slope and an intercept for each class.
 
-    For two classes this is beta calibration [1]_, ``logit(q) = a log(p) - b log(1 - p) + c``.
+    For two classes this is beta calibration, ``logit(q) = a log(p) - b log(1 - p) + c``.
     A weak prior shrinks it towards `Temperature`.
 
     Parameters
@@ -250,8 +250,8 @@ class Beta(_Scaling):
 
     References
     ----------
-    .. [1] Kull, Silva Filho and Flach (2017). Beta calibration: a well-founded and easily
-       implemented improvement on logistic calibration for binary classifiers. AISTATS.
+    Kull, Silva Filho and Flach (2017). Beta calibration: a well-founded and easily
+    implemented improvement on logistic calibration for binary classifiers. AISTATS.
 
     Examples
     --------
@@ -266,7 +266,7 @@ class Beta(_Scaling):
 
 
 class DirichletScaling(_Scaling):
-    """A full matrix of slopes, and intercepts: Dirichlet calibration [1]_.
+    """A full matrix of slopes, and intercepts: Dirichlet calibration.
 
     It can learn that one class is mistaken for another. A normal prior shrinks it towards
     `Temperature`; the prior's precision is chosen by cross-validation.
@@ -283,9 +283,9 @@ class DirichletScaling(_Scaling):
 
     References
     ----------
-    .. [1] Kull, Perello Nieto, Kängsepp, Silva Filho, Song and Flach (2019). Beyond temperature
-       scaling: Obtaining well-calibrated multi-class probabilities with Dirichlet calibration.
-       NeurIPS.
+    Kull, Perello Nieto, Kängsepp, Silva Filho, Song and Flach (2019). Beyond temperature
+    scaling: Obtaining well-calibrated multi-class probabilities with Dirichlet calibration.
+    NeurIPS.
 
     Examples
     --------
@@ -318,7 +318,7 @@ class DirichletScaling(_Scaling):
 
 
 class Isotonic(Recalibrator):
-    """A non-decreasing map of each class's log-odds, by isotonic regression [1]_.
+    """A non-decreasing map of each class's log-odds, by isotonic regression.
 
     Each step of the isotonic fit gets a pseudo-count of 1, shared among the classes, so no
     probability is 0 or 1. The steps' centres are joined by lines, so forecasts between them keep
@@ -330,8 +330,8 @@ class Isotonic(Recalibrator):
 
     References
     ----------
-    .. [1] Zadrozny and Elkan (2002). Transforming classifier scores into accurate multiclass
-       probability estimates. KDD.
+    Zadrozny and Elkan (2002). Transforming classifier scores into accurate multiclass
+    probability estimates. KDD.
 
     Examples
     --------

@@ -13,7 +13,7 @@ from bayesnb.inputs.labels import are_counts
 
 
 class VennAbers(Recalibrator):
-    """The inductive Venn-Abers predictor [1]_, for each class against the rest.
+    """The inductive Venn-Abers predictor, for each class against the rest.
 
     A new row joins the isotonic regression once as an event and once as a non-event. The two fits
     at that row are `p0` and `p1`, and the forecast is ``p1 / (1 - p0 + p1)``. With more than two
@@ -25,8 +25,8 @@ class VennAbers(Recalibrator):
 
     References
     ----------
-    .. [1] Vovk, Petej and Fedorova (2015). Large-scale probabilistic predictors with and without
-       guarantees of validity. NeurIPS.
+    Vovk, Petej and Fedorova (2015). Large-scale probabilistic predictors with and without
+    guarantees of validity. NeurIPS.
 
     Examples
     --------

@@ -51,7 +51,7 @@ def dependence(X: Any, y: Any, features: Any = None, *, max_columns: int = 500) 
 
     The association of two numbers is the size of their rank correlation (of normal scores); of a
     number and a category, the correlation ratio; of two categories, Cramér's V. Each is taken
-    within each class, less what chance would give [1]_, and averaged over classes as a square. A
+    within each class, less what chance would give, and averaged over classes as a square. A
     text is examined as the presence of its words. At most 5,000 rows are used.
 
     The overcounting is the variance within classes of the columns' summed evidence, over what it
@@ -78,8 +78,8 @@ def dependence(X: Any, y: Any, features: Any = None, *, max_columns: int = 500) 
 
     References
     ----------
-    .. [1] Bergsma (2013). A bias-correction for Cramér's V and Tschuprow's T. Journal of the Korean
-       Statistical Society 42.
+    Bergsma (2013). A bias-correction for Cramér's V and Tschuprow's T. Journal of the Korean
+    Statistical Society 42.
 
     Examples
     --------

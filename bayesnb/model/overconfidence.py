@@ -8,30 +8,35 @@ from scipy.special import entr
 
 from bayesnb.families.shared.moments import ratio
 from bayesnb.inputs.labels import Labels
-from bayesnb.inputs.table import Table
+from bayesnb.inputs.table import SparseTable, Table
 from bayesnb.model.blocks import Block, ExactBlock
 from bayesnb.model.fitted import Model, softmax
 from bayesnb.model.row_sample import RowSample, spread_positions
 from bayesnb.model.training_summary import SelfCheck
 
-_MIN_ROWS = 30
+_MIN_ROWS = 40
 _MAX_ROWS = 400
-_MAX_NUMBERS = 2**20  # rows times terms times classes, unless that leaves too few rows
+_MAX_NUMBERS = 2**17  # rows times terms times classes, unless that leaves too few rows
 _MAX_MARGIN = 10.0  # log odds of one term, so that an outlier cannot decide the variances
 
 
 def with_self_check(model: Model, sample: RowSample) -> Model:
     """Return a model that remembers how it does on a `sample` of its rows, each left out."""
-    if model.training is None or not model.blocks or len(sample.table) < _MIN_ROWS:
+    if model.training is None or not model.blocks or len(sample.table) < _MIN_ROWS / 2:
         return model
     width = sum(len(block.used) for block in model.blocks) * len(model.classes)
+    if isinstance(sample.table, SparseTable) and width * _MIN_ROWS > _MAX_NUMBERS:
+        return model  # the evidence would be far larger than the rows
     size = int(np.clip(_MAX_NUMBERS // width, _MIN_ROWS, _MAX_ROWS))
     positions = spread_positions(len(sample.table), size)
     y = sample.y.rows(positions).among(model.classes)
     if np.count_nonzero(y.count) < 2:
         return model
 
-    evidence = left_out_evidence(model.blocks, sample.table.rows(positions), y)
+    with np.errstate(all="ignore"):
+        evidence = left_out_evidence(model.blocks, sample.table.rows(positions), y)
+    if not np.isfinite(evidence).all():
+        return model
     shares = y.count / y.count.sum()
     log_proba = softmax(evidence.sum(axis=1) + np.log(shares + 1e-300), log=True)
     of_labels = log_proba[np.arange(len(y.codes)), y.codes]

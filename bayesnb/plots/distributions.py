@@ -270,7 +270,8 @@ def _support(seen: _Column, values: np.ndarray, rng: np.random.Generator) -> _Su
     if is_continuous or (holds_counts and not holds_fractions and len(frequency) > _MAX_BARS):
         numbers = values.astype(float)
         curve = span(numbers, 0.12, 200)
-        curve = curve.clip(min(cells.min(), numbers.min()), max(cells.max(), numbers.max()))
+        if min(cells.min(), numbers.min()) >= 0:  # a user's family may refuse a negative value
+            curve = curve[curve >= 0]
         curve = np.unique(curve if is_continuous else curve.round())
         atoms = frequency.index[is_continuous & (frequency > 3)].to_numpy(float)
         is_possible = ~np.isnan(seen.encoded_cells(curve)) & ~np.isin(curve, atoms)

@@ -16,6 +16,7 @@ import pytest
 import released
 from family_cases import Exponential
 from numpy.testing import assert_allclose
+from own_models import FUNCTIONS
 from sklearn.base import clone
 from typer.testing import CliRunner
 
@@ -24,6 +25,7 @@ from bayesnb.cli.app import app
 
 RELEASES = sorted((Path(__file__).parent / "model_files").glob("*/release"))
 SAVED = [path for folder in RELEASES for path in sorted(folder.glob("*.gz"))]
+OUTSIDE = [Exponential, *FUNCTIONS]
 NUMBERS = ("proba", "explanation", "weights", "interval")
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
@@ -36,7 +38,7 @@ def opened(path, tmp_path):
     if ".pkl" in path.suffixes:
         return pickle.loads(content)
     (tmp_path / "model.nc").write_bytes(content)
-    return bnb.load(tmp_path / "model.nc", families=[Exponential])
+    return bnb.load(tmp_path / "model.nc", families=OUTSIDE)
 
 
 def assert_as_released(model, path):
@@ -73,7 +75,7 @@ def test_a_released_model_says_the_same_when_saved_again(path, tmp_path):
     assert_as_released(pickle.loads(pickle.dumps(model)), path)
     if hasattr(model, "save"):
         model.save(tmp_path / "again.nc")
-        assert_as_released(bnb.load(tmp_path / "again.nc", families=[Exponential]), path)
+        assert_as_released(bnb.load(tmp_path / "again.nc", families=OUTSIDE), path)
 
 
 @each_release
