@@ -37,6 +37,11 @@ def with_self_check(model: Model, sample: RowSample) -> Model:
         evidence = left_out_evidence(model.blocks, sample.table.rows(positions), y)
     if not np.isfinite(evidence).all():
         return model
+
+    # Only the classes that these rows have are compared.
+    present, codes = np.unique(y.codes, return_inverse=True)
+    evidence = evidence[..., present]
+    y = Labels(y.classes[present], codes, y.weights)
     shares = y.count / y.count.sum()
     log_proba = softmax(evidence.sum(axis=1) + np.log(shares + 1e-300), log=True)
     of_labels = log_proba[np.arange(len(y.codes)), y.codes]
