@@ -24,7 +24,7 @@ from bayesnb.inputs.table import Table, as_table
 from bayesnb.inputs.validation import seed_from
 from bayesnb.model.spec_file import read_spec
 from bayesnb.progress import showing_progress
-from bayesnb.studies.folds import check_folds, make_folds, units_of_copies
+from bayesnb.studies.folds import check_folds, make_folds, units_of_copies, units_of_dependent_rows
 from bayesnb.studies.gaps import notify_of_telling_gaps
 from bayesnb.studies.models import (
     Subject,
@@ -71,7 +71,7 @@ def study(
         A number gives that many shuffled, stratified folds.
     groups : array-like of shape (rows,), optional
         Rows of one group stay in one fold, and count as one unit in the intervals. Models whose
-        `fit` takes `groups` are told them. By default, the copies of a row are a group.
+        `fit` takes `groups` are told them. By default, a row's copies and near copies are a group.
     random_state : int, RandomState, Generator or None
         Seeds the folds and the named models.
     spec : path of a TOML specification, or mapping of keywords, optional
@@ -129,7 +129,12 @@ def study(
         specification = columns_read(settled, table)
         notify_of_telling_gaps(table, labels, specification, settled)
         own_folds = isinstance(cv, int | np.integer)
-        units = units_of_copies(table, specification, own_folds) if groups is None else groups
+        if groups is not None:
+            units = groups
+        elif periods is None:
+            units = units_of_dependent_rows(table, specification, labels, own_folds)
+        else:  # a row may well be like an earlier one
+            units = units_of_copies(table, specification, own_folds)
         if periods is None:
             folds = make_folds(cv, X, labels, units if own_folds else groups, seed)
         else:

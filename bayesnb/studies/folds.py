@@ -11,9 +11,34 @@ from bayesnb.inputs.table import Table
 from bayesnb.model.specification import Specification
 from bayesnb.notices import notify
 from bayesnb.weighting.copies import find_repeats
+from bayesnb.weighting.dependent_rows import find_dependent_rows
 
 _FEW_COPIES = 0.01  # a share of the rows that is too small to flatter a score
 _MANY_COPIES = 0.125  # tables that nobody has oversampled or joined seldom have more
+
+
+def units_of_dependent_rows(
+    table: Table, specification: Specification, labels: Labels, own_folds: bool
+) -> Any:
+    """Return a number for each row, which its near copies or its neighbours in time share.
+
+    These are the groups that the calibrated classifier would find. Without any, it is the exact
+    copies that share a number.
+    """
+    has_sites = any(spec.holds_sites for spec in specification.groups)
+    dependent = None if has_sites else find_dependent_rows(specification, table, labels)
+    if dependent is None:
+        return units_of_copies(table, specification, own_folds)
+    if specification.times(table) is None:  # blocks of time are no fault of the table
+        notify(
+            f"{dependent.reason}; "
+            + (
+                "such rows are kept in one fold, unless you say which belong together by groups="
+                if own_folds
+                else "scores are too good wherever cv parts them, so give cv a number of folds"
+            )
+        )
+    return np.unique(dependent.groups, return_inverse=True)[1]
 
 
 def units_of_copies(table: Table, specification: Specification, own_folds: bool) -> Any:

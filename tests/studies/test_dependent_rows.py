@@ -19,6 +19,17 @@ def test_copies_stay_in_one_fold():
         bnb.study(X, y, models=["point"], cv=KFold(3))
 
 
+@pytest.mark.parametrize("jitter", [0, 0.02])
+def test_near_copies_stay_in_one_fold(jitter):
+    rng, rows = np.random.default_rng(0), np.tile(np.arange(150), 3)
+    X = rng.normal(size=(150, 8))[rows] + rng.normal(0, jitter, (450, 8))
+    X = np.c_[X, np.repeat([1, 2, 3], 150)]
+    with pytest.warns(bnb.Notice, match="rows are near copies of others.*kept in one fold"):
+        result = bnb.study(X, rng.integers(2, size=150)[rows], models=["calibrated"], cv=3)
+    assert (result.predictions["fold"].values.reshape(3, 150).std(axis=0) == 0).mean() > 0.97
+    assert result.table.loc["calibrated", "log_loss"] == pytest.approx(np.log(2), abs=0.04)
+
+
 def test_rows_that_repeat_by_chance_are_not_copies():
     rng = np.random.default_rng(0)
     result = bnb.study(rng.random((400, 3)) < 0.5, np.arange(400) % 2, models=["point"])
