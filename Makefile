@@ -12,7 +12,10 @@ LOWEST_TESTS ?= tests/calibration tests/classifiers/test_peers.py tests/cli/test
 	tests/model/test_dask.py tests/readers
 # What differs between PyMC 5 with ArviZ 0.23 and PyMC 6 with ArviZ 1.
 PYMC_TESTS := tests/classifiers/test_workflow.py tests/families/test_contract.py tests/inference \
-	tests/persistence tests/plots tests/test_docs.py
+	tests/families/test_likelihood.py tests/families/test_round_trip.py tests/persistence \
+	tests/plots tests/test_docs.py
+PYMC_SLOW_TESTS := tests/inference/test_models_folder.py::test_censored_readings \
+	tests/latent/test_published.py tests/weighting/test_round_trip.py
 
 .PHONY: demo test pymc slow samplers lint notebooks api lock lowest install
 
@@ -24,6 +27,7 @@ test: install
 
 pymc: install
 	$(PYTEST) $(PYMC_TESTS)
+	$(PYTEST) -m "" $(PYMC_SLOW_TESTS)
 
 slow: install
 	$(PYTEST) -m "slow and not sampler"

@@ -36,7 +36,7 @@ def cough_given_fever(x, label):
 
 def pair(x, label):
     rho = pm.Uniform("rho", -1, 1, dims="label")
-    cov = pm.math.eye(2) + rho[:, None, None] * (1 - pm.math.eye(2))
+    cov = np.eye(2) + rho[:, None, None] * (1 - np.eye(2))
     both = pm.math.stack([x["left"], x["right"]], axis=1)
     pm.MvNormal("both", pm.Normal("centre", 0, 3, shape=2), cov[label], observed=both)
 

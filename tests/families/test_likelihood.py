@@ -19,7 +19,11 @@ from bayesnb.inference.compat import group_of
 X, y = clinic(1000)
 NEW = clinic(200, seed=1)[0]
 SAMPLE = ("chain", "draw")
-QUIETLY = {"progressbar": False, "compile_kwargs": {"mode": "FAST_COMPILE"}}
+
+
+def quietly():
+    """PyMC 5 writes into `compile_kwargs`, so each call gets its own."""
+    return {"progressbar": False, "compile_kwargs": {"mode": "FAST_COMPILE"}}
 
 
 @pytest.fixture(scope="module")
@@ -216,11 +220,11 @@ def test_pymc_and_arviz_take_the_model(sampled):
     rows = X[:150].assign(age=X["age"][:150].mask(np.arange(150) == 3))
     generative = sampled.to_pymc(rows, y[:150])
     few = group_of(sampled.idata_, "posterior").isel(chain=[0], draw=slice(30))
-    replicated = pm.sample_posterior_predictive(few, generative, random_seed=0, **QUIETLY)
+    replicated = pm.sample_posterior_predictive(few, generative, random_seed=0, **quietly())
     label, both = (replicated["posterior_predictive"][name].values for name in ("y", "both"))
     assert np.corrcoef(both[label == 0].T)[0, 1] == pytest.approx(0.7, abs=0.08)
     computed = pm.stats.compute_log_likelihood(
-        bnb.inference.compat.to_arviz({"posterior": few}), model=generative, **QUIETLY
+        bnb.inference.compat.to_arviz({"posterior": few}), model=generative, **quietly()
     )
     first = rows.iloc[0]
     mean = few["level"][0, :, y[0]] + few["slope"][0] * (first["age"] - 50)

@@ -13,8 +13,12 @@ from bayesnb.classifiers.bayesian import labelled_rows
 from bayesnb.inference.compat import group_of, to_arviz
 from bayesnb.inference.coords import named_blocks
 
-QUIETLY = {"progressbar": False, "compile_kwargs": {"mode": "FAST_COMPILE"}}
 conjugate = pytest.mark.parametrize("name", CONJUGATE)
+
+
+def quietly():
+    """PyMC 5 writes into `compile_kwargs`, so each call gets its own."""
+    return {"progressbar": False, "compile_kwargs": {"mode": "FAST_COMPILE"}}
 
 
 def fitted(name, rows=24, draws=6, gaps=True):
@@ -31,7 +35,7 @@ def totals(group):
 @conjugate
 def test_the_log_likelihood_is_that_of_the_posterior_draws(name):
     model, X, y = fitted(name)
-    computed = pm.stats.compute_log_likelihood(model.idata_, model=model.to_pymc(X, y), **QUIETLY)
+    computed = pm.stats.compute_log_likelihood(model.idata_, model=model.to_pymc(X, y), **quietly())
     block, (table, labels) = model._model.blocks[0], labelled_rows(model._model, X, y)
     data = block.encode(table)
     evidence = block.evidence_under(model._model.block_draws(0, 6), data)
@@ -62,7 +66,7 @@ def test_the_pymc_prior_is_the_closed_form_one(name):
 @conjugate
 def test_the_log_prior_is_the_closed_form_one_but_for_the_jacobian(name):
     model, X, y = fitted(name)
-    computed = pm.stats.compute_log_prior(model.idata_, model=model.to_pymc(X, y), **QUIETLY)
+    computed = pm.stats.compute_log_prior(model.idata_, model=model.to_pymc(X, y), **quietly())
     in_pymc = totals(group_of(computed, "log_prior").drop_vars("class_prob"))
     block, draws = model._model.blocks[0], model._model.block_draws(0, 6)
     assert np.isfinite(in_pymc).all()
@@ -82,7 +86,7 @@ def test_replicated_data_come_from_the_posterior(name):
     computed = [name for name in parameters if name not in free]
     observed = [variable.name for variable in generative.observed_RVs]
     replicated = pm.sample_posterior_predictive(
-        to_arviz({"posterior": free}), generative, var_names=computed + observed, **QUIETLY
+        to_arviz({"posterior": free}), generative, var_names=computed + observed, **quietly()
     )
     for variable in computed:
         assert_allclose(replicated["posterior_predictive"][variable], posterior[variable], 1e-6)
@@ -100,13 +104,13 @@ def test_pymc_replicates_each_class_and_each_site():
     X = pd.DataFrame({"pulse": rng.normal(70 + 20 * y, 4), "ward": ward})
     model = bnb.BayesianNaiveBayes(site="ward", draws=40, chains=1, random_state=0).fit(X, y)
     generative = model.to_pymc(X, y)
-    drawn = pm.sample_posterior_predictive(model.idata_, generative, random_seed=0, **QUIETLY)
+    drawn = pm.sample_posterior_predictive(model.idata_, generative, random_seed=0, **quietly())
     drawn = group_of(drawn, "posterior_predictive")
     label, pulse, site = (drawn[name].values.ravel() for name in ("y", "x", "sites_x"))
     assert_allclose(pd.Series(pulse).groupby(label).mean(), [70, 90], atol=1)
     by_site = pd.Series(label).groupby(site).mean()
     assert_allclose(by_site, pd.Series(y).groupby(ward).mean(), atol=0.05)
-    computed = pm.stats.compute_log_likelihood(model.idata_, model=generative, **QUIETLY)
+    computed = pm.stats.compute_log_likelihood(model.idata_, model=generative, **quietly())
     evidence = model.idata_["posterior"]["site_evidence"].values[0][:, ward, y.astype(int)]
     expected = evidence + np.log(np.bincount(ward) / 400)[ward]
     assert_allclose(computed["log_likelihood"]["sites_x"][0], expected, atol=1e-8)

@@ -14,8 +14,6 @@ from sklearn.metrics import log_loss
 import bayesnb as bnb
 from bayesnb.inference import compat
 
-UNCOMPILED = {"compile_kwargs": {"mode": "FAST_COMPILE"}, "progressbar": False}
-
 
 def wards(count, rows, rng, sd=1.0, by_column=0.0, level=0.0):
     ward = np.repeat(np.arange(count), rows)
@@ -44,12 +42,23 @@ def test_pymc_works_on_the_posterior(site):
     built = model.to_pymc(X, y)
     assert {variable.name for variable in built.free_RVs} <= set(group(model.idata_, "posterior"))
 
-    drawn = pm.sample_posterior_predictive(model.idata_, model=built, random_seed=0, **UNCOMPILED)
+    drawn = pm.sample_posterior_predictive(
+        model.idata_,
+        model=built,
+        random_seed=0,
+        progressbar=False,
+        compile_kwargs={"mode": "FAST_COMPILE"},
+    )
     risk = group(drawn, "posterior_predictive")["y"].mean(["chain", "draw"])
     assert np.abs(risk - model.predict_proba(X)[:, 1]).mean() < 0.05
 
     ours = model.to_arviz(X, y)
-    options = {"model": built, "extend_inferencedata": False, **UNCOMPILED}
+    options = {
+        "model": built,
+        "extend_inferencedata": False,
+        "progressbar": False,
+        "compile_kwargs": {"mode": "FAST_COMPILE"},
+    }
     likelihood = pm.stats.compute_log_likelihood(model.idata_, **options)["y"]
     difference = likelihood - group(ours, "log_likelihood")["y"]
     assert np.abs(difference.mean(["chain", "draw"])).mean() < (0.02 if site else 1e-9)
