@@ -55,5 +55,5 @@ def write_source():
 if __name__ == "__main__":
     write_source()
     site = ROOT / "build" / "site"
-    options = ["--quiet", "--fail-on-warning", "--conf-dir", ROOT / "docs"]
+    options = ["--quiet", "--fresh-env", "--fail-on-warning", "--conf-dir", ROOT / "docs"]
     sys.exit(build_main([str(each) for each in (*options, SOURCE, site)]))

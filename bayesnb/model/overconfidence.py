@@ -16,7 +16,7 @@ from bayesnb.model.training_summary import SelfCheck
 
 _MIN_ROWS = 40
 _MAX_ROWS = 400
-_MAX_NUMBERS = 2**17  # rows times terms times classes, unless that leaves too few rows
+_MAX_NUMBERS = 2**15  # rows times terms times classes, unless that leaves too few rows
 _MAX_MARGIN = 10.0  # log odds of one term, so that an outlier cannot decide the variances
 
 

@@ -10,6 +10,19 @@ from bayesnb.families.shared.dirichlet import StackedDirichlet
 from bayesnb.records import once_per_record
 
 
+class StoredCounts(NamedTuple):
+    """Each count that is not zero, with its row and its word."""
+
+    rows: np.ndarray
+    words: np.ndarray
+    counts: np.ndarray
+
+    @classmethod
+    def of(cls, matrix: sparse.csr_array) -> "StoredCounts":
+        rows = np.arange(matrix.shape[0]).repeat(np.diff(matrix.indptr))
+        return cls(rows, matrix.indices, matrix.data)
+
+
 class Tokens(NamedTuple):
     """The `words` of all rows end to end, and where each row `starts`, out of `size` words."""
 
@@ -24,6 +37,14 @@ class Tokens(NamedTuple):
         counts = sparse.csr_array(cells, (shape, self.size), copy=True)
         counts.sum_duplicates()
         return counts.sign() if self.binary else counts
+
+    def stored_counts(self) -> StoredCounts:
+        """As `counts`, without the cost of building a sparse matrix for a few rows."""
+        rows = np.arange(len(self.starts) - 1).repeat(self.starts[1:] - self.starts[:-1])
+        cells, counts = np.unique(rows * self.size + self.words, return_counts=True)
+        return StoredCounts(
+            *np.divmod(cells, self.size), np.sign(counts) if self.binary else counts
+        )
 
     def log_predictive(self, posterior: StackedDirichlet) -> np.ndarray:
         """As `Multinomial.log_predictive`, up to a constant for each row."""

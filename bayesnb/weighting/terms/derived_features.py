@@ -8,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from bayesnb.families.scoring import counting_tokeniser, tokeniser
+from bayesnb.families.shared.tokens import StoredCounts
 from bayesnb.inputs.labels import Labels
 from bayesnb.inputs.table import Table
 from bayesnb.kernels import forest_kernels, term_kernels
@@ -39,7 +40,7 @@ class DerivedFeatures:
             part._row_axes[key] = axis
         return part
 
-    @property
+    @cached_property
     def term_kernels(self) -> Any:
         """The module `kernels.terms`, or its twin in NumPy if the work is small."""
         return term_kernels(self.discretizer.compiles(self.table))
@@ -85,6 +86,12 @@ class DerivedFeatures:
         if tokens := self._tokens(block):
             return self.once(id(block.stats), tokens.counts)
         return self.once(id(block.stats), lambda: block.encode(self.table))
+
+    def stored_counts(self, block: Block) -> StoredCounts:
+        """Give the counts of a block of words."""
+        if tokens := self._tokens(block):
+            return tokens.stored_counts()
+        return StoredCounts.of(self.encoded(block))
 
     def log_density(self, block: Block) -> np.ndarray:
         """Give the block's undamped evidence, up to a constant for each row and term."""

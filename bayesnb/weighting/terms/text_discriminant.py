@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from bayesnb.families.shared.tokens import StoredCounts
 from bayesnb.inputs.hashing import mixed
 from bayesnb.inputs.labels import Labels
 from bayesnb.model.attribution import Attribution
@@ -95,14 +96,15 @@ class TextDiscriminant(TermGroup):
         return [WeightPrior(sd=TERM_SETTINGS.joint_weight_sd, rate=TERM_SETTINGS.discriminant_rate)]
 
     def _scores(self, derived: DerivedFeatures) -> np.ndarray:
-        counts = derived.encoded(self.block)
-        rows, values = _tf_idf_values(counts, self.idf)
-        # For a few rows, building a sparse matrix would cost more than the product.
-        by_class = (self.directions[counts.indices] * values[:, None]).T
-        return np.column_stack([np.bincount(rows, each, counts.shape[0]) for each in by_class])
+        stored = derived.stored_counts(self.block)
+        by_class = self.directions.take(stored.words, axis=0).T * _tf_idf_values(stored, self.idf)
+        scores = np.empty((len(derived.table), len(by_class)))
+        for k, of_words in enumerate(by_class):
+            scores[:, k] = np.bincount(stored.rows, of_words, len(scores))
+        return scores
 
     def evidence(self, derived: DerivedFeatures, y: Labels | None = None) -> np.ndarray:
-        scores = self._scores(derived).astype(float)
+        scores = self._scores(derived)
         if y is not None:
             # A row that has no key was not among those from which the directions come.
             place = pd.Index(self.keys).get_indexer(_keys(derived.encoded(self.block)))
@@ -146,15 +148,14 @@ class TextDiscriminant(TermGroup):
         return replace(self, directions=self.directions @ placing, held_out=self.held_out @ placing)
 
 
-def _tf_idf_values(counts: sparse.csr_array, idf: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Give the row of each stored count, and `log(1 + count) * idf` over the row's length."""
-    rows = np.repeat(np.arange(counts.shape[0]), np.diff(counts.indptr))
-    values = np.log1p(counts.data) * idf[counts.indices]
-    return rows, values / np.sqrt(np.bincount(rows, values**2) + 1e-300)[rows]
+def _tf_idf_values(stored: StoredCounts, idf: np.ndarray) -> np.ndarray:
+    """Give `log(1 + count) * idf` for each count, over the length of its row."""
+    values = np.log1p(stored.counts) * idf[stored.words]
+    return values / np.sqrt(np.bincount(stored.rows, values**2) + 1e-300)[stored.rows]
 
 
 def _tf_idf(counts: sparse.csr_array, idf: np.ndarray) -> sparse.csr_array:
-    values = _tf_idf_values(counts, idf)[1]
+    values = _tf_idf_values(StoredCounts.of(counts), idf)
     return sparse.csr_array((values, counts.indices, counts.indptr), counts.shape)
 
 
