@@ -33,7 +33,7 @@ def point():
 
 @pytest.fixture(scope="module")
 def sampled():
-    model = bnb.BayesianNaiveBayes(FEATURES, draws=500, chains=2, random_state=0)
+    model = bnb.BayesianNaiveBayes(FEATURES, draws=1500, chains=2, random_state=0)
     return model.set_params(sample_kwargs={"compute_convergence_checks": False}).fit(X, y)
 
 
@@ -210,7 +210,7 @@ def test_terms_that_share_a_block_are_averaged_together(sampled):
     joint = bernoulli.logpmf(int(row["fever"]), posterior["fever_prob"].values)
     joint += bernoulli.logpmf(row["cough"], cough_prob)
     found = sampled.explain(NEW[:1]).sel(term=["cough", "fever"]).sum("term")[0]
-    assert_allclose(found, logsumexp(joint, axis=(0, 1)) - np.log(1000))
+    assert_allclose(found, logsumexp(joint, axis=(0, 1)) - np.log(3000))
     lower, upper = np.moveaxis(sampled.predict_interval(NEW).values, 2, 0)
     assert ((lower <= sampled.predict_proba(NEW)) & (sampled.predict_proba(NEW) <= upper)).all()
 
