@@ -43,15 +43,26 @@ class GraphFunction:
 
 def log_density(variable: Any, value: Any) -> Any:
     """Return the graph of a variable's log density. A fraction is impossible for a count."""
-    import pymc as pm
     import pytensor.tensor as pt
 
     if not variable.dtype.startswith("int") or value.dtype == variable.dtype:
-        return pm.logp(variable, value)
+        return _logp(variable, value)
     whole = value.astype(variable.dtype)
-    density = pm.logp(variable, whole)
+    density = _logp(variable, whole)
     is_whole = pt.eq(whole, value).all(axis=tuple(range(density.ndim, value.ndim)))
     return pt.where(is_whole, density, -np.inf)
+
+
+def _logp(variable: Any, value: Any) -> Any:
+    """Return `pm.logp` under PyMC 6's casting rules, so that a saved model agrees on both versions.
+
+    Left to itself, PyMC 5 works out constants such as the square root of two in single precision.
+    """
+    import pymc as pm
+    import pytensor
+
+    with pytensor.config.change_flags(cast_policy="numpy+floatX"):
+        return pm.logp(variable, value)
 
 
 class Mode(NamedTuple):
