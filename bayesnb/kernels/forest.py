@@ -237,6 +237,7 @@ def find_leaves(
     size = codes.shape[1]
     leaves = np.empty((len(roots), size), np.int32)
     lists = np.empty((2, size), np.uint32)
+    is_above = np.empty(size, np.uint8)
     # Each waiting entry is a node, the start and the stop of its rows, and the list that has them.
     waiting = np.empty((MAX_DEPTH + 2, 4), np.int64)
     for tree in range(len(roots)):
@@ -259,15 +260,20 @@ def find_leaves(
             column = nodes[node, COLUMN]
             threshold = nodes[node, THRESHOLD]
             first_code = starts[column]
-            target = np.uintp(1) - source
-            last = np.uintp(stop - 1)
-            above = np.uintp(0)
             for i in range(np.uintp(start), np.uintp(stop)):
                 row = lists[source, i]
                 code = codes[np.uintp(column), row] + first_code
                 if code < first_code:
                     code = fill[_fill_row(tree, column, salts[row], len(fill)), column]
-                step_back = np.uintp(positions[tree, np.uintp(code)] > threshold)
+                is_above[i] = positions[tree, np.uintp(code)] > threshold
+
+            # The rows are dealt in a loop of its own, so that no store waits for those look-ups.
+            target = np.uintp(1) - source
+            last = np.uintp(stop - 1)
+            above = np.uintp(0)
+            for i in range(np.uintp(start), np.uintp(stop)):
+                row = lists[source, i]
+                step_back = np.uintp(is_above[i])
                 lists[target, i - above] = row
                 lists[target, last - above] = row
                 above += step_back
