@@ -12,7 +12,8 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from contextvars import ContextVar, copy_context
 from functools import cache
-from typing import TypeVar
+from threading import Lock
+from typing import Any, TypeVar
 
 import joblib
 from threadpoolctl import ThreadpoolController
@@ -24,13 +25,40 @@ _nested: ContextVar[bool] = ContextVar("nested", default=False)
 
 
 @cache
-def _pools() -> ThreadpoolController:
-    return ThreadpoolController().select(user_api="openmp")
+def _pools(user_api: str) -> ThreadpoolController:
+    return ThreadpoolController().select(user_api=user_api)
+
+
+class _SerialBlas:
+    """A context that keeps BLAS to one thread, since its own would fight with ours for the cores.
+
+    The limit holds for the whole process, so the last of several jobs to end is the one to lift it.
+    """
+
+    def __init__(self) -> None:
+        self._lock = Lock()
+        self._jobs = 0
+        self._limit: Any = None
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if self._jobs == 0:
+                self._limit = _pools("blas").limit(limits=1)
+            self._jobs += 1
+
+    def __exit__(self, *exception: object) -> None:
+        with self._lock:
+            self._jobs -= 1
+            if self._jobs == 0:
+                self._limit.restore_original_limits()
+
+
+_serial_blas = _SerialBlas()
 
 
 def thread_count() -> int:
     """The tightest of the limits set through the environment, threadpoolctl and Numba."""
-    limits = [joblib.cpu_count(), *(pool["num_threads"] for pool in _pools().info())]
+    limits = [joblib.cpu_count(), *(pool["num_threads"] for pool in _pools("openmp").info())]
     for variable in ("OMP_NUM_THREADS", "NUMBA_NUM_THREADS"):
         with suppress(KeyError, ValueError):
             limits.append(int(os.environ[variable]))
@@ -51,7 +79,7 @@ def in_threads(work: Callable[[Piece], Result], pieces: Sequence[Piece]) -> Iter
     context = copy_context()
     context.run(_nested.set, True)
     running: deque[Future[Result]] = deque()
-    with ThreadPoolExecutor(threads) as pool:
+    with _serial_blas, ThreadPoolExecutor(threads) as pool:
         for piece in pieces:
             running.append(pool.submit(context.copy().run, work, piece))
             if len(running) > 2 * threads:

@@ -13,7 +13,7 @@ from scipy import sparse
 from threadpoolctl import threadpool_limits
 
 import bayesnb as bnb
-from bayesnb.kernels import compiling, loops, thread_count
+from bayesnb.kernels import compiling, in_threads, loops, thread_count, threads
 
 pytestmark = pytest.mark.filterwarnings("ignore::bayesnb.Notice")
 seeded = settings(max_examples=25, deadline=None, derandomize=True, database=None)
@@ -106,6 +106,26 @@ def test_threads_and_workers_change_no_bit(large):
     results += joblib.Parallel(2)(joblib.delayed(fit_and_predict)(*large) for _ in range(2))
     for result in results:
         assert_array_equal(result, expected)
+
+
+def blas_threads(_=None):
+    return {pool["num_threads"] for pool in threads._pools("blas").info()}
+
+
+@pytest.mark.skipif(thread_count() < 2 or not blas_threads(), reason="needs two threads and BLAS")
+def test_blas_has_one_thread_until_the_last_job_ends():
+    with threadpool_limits(2, "blas"):
+        first = in_threads(blas_threads, range(2))
+        second = in_threads(blas_threads, range(2))
+        assert next(first) == next(second) == {1}
+        assert list(first) == [{1}]
+        assert blas_threads() == {1}
+        assert list(second) == [{1}]
+        assert blas_threads() == {2}
+
+        with pytest.raises(ZeroDivisionError):
+            list(in_threads(lambda number: 1 / number, range(2)))
+        assert blas_threads() == {2}
 
 
 def test_a_large_fit_copies_nothing_and_names_the_right_row(large):
