@@ -206,20 +206,29 @@ def log_bayes_factors(
     cell, twice its log Bayes factor is `r^2 / (precision + v) - log(1 + v / precision)`.
     """
     classes = moments.shape[1] // 2
+    by_class = moments.T.copy()
+    crossed = np.empty(len(cell), np.uint32)
     gains = np.zeros(len(features))
     for number, feature in enumerate(features):
         size = sizes[feature]
         level = levels[feature]
-        sums = np.zeros((cells * size, 2 * classes))
+        spare = cells * size  # the cell of the rows that have a gap, which counts for nothing
         for i in range(len(cell)):
-            if (cell[i] | level[i]) >= 0:
-                crossed = np.uint32(cell[i] * size + level[i])
-                for k in range(classes):
-                    of_variance = np.uintp(classes + k)
-                    sums[crossed, k] += moments[i, k]
-                    sums[crossed, of_variance] += moments[i, of_variance]
-        for total in sums:
-            for k in range(classes):
-                spread = total[classes + k] / precision
-                gains[number] += total[k] ** 2 / (precision * (1 + spread)) - log1p(spread)
+            is_present = (cell[i] | level[i]) >= 0
+            crossed[i] = cell[i] * size + level[i] if is_present else spare
+
+        # One class at a time, the sums stay in the processor's cache.
+        for k in range(classes):
+            residuals = by_class[k]
+            variances = by_class[classes + k]
+            sums = np.zeros((spare + 1, 2))
+            for i in range(len(cell)):
+                place = crossed[i]
+                residual = sums[place, 0] + residuals[i]
+                variance = sums[place, 1] + variances[i]
+                sums[place, 0] = residual
+                sums[place, 1] = variance
+            for place in range(spare):
+                spread = sums[place, 1] / precision
+                gains[number] += sums[place, 0] ** 2 / (precision * (1 + spread)) - log1p(spread)
     return gains
