@@ -121,6 +121,21 @@ def test_a_likelihood_without_parameters_is_bayes_rule():
     assert model.fit([[0], [1]], [0, 1]).predict_proba([[1]])[0, 1] == pytest.approx(0.077640, 1e-5)
 
 
+def test_readings_at_either_bound_get_the_probability_of_that_tail():
+    def bounded(x, label):
+        mean = label + pm.math.switch(pm.math.eq(x["dose"], 3), x["dose"] * label, -x["dose"])
+        pm.Censored("reading", pm.Normal.dist(mean, 2), lower=-1, upper=2, observed=x["reading"])
+
+    X = pd.DataFrame({"reading": [-1, 0.5, 2, -1, 1.5, 2], "dose": [3, 3, 3, 0.5, 1, 1.5]})
+    model = bnb.NaiveBayes({("reading", "dose"): bnb.Likelihood(bounded)}).fit(X, [0, 1] * 3)
+    reading, dose = X.to_numpy().T[..., None]
+    label = np.arange(2)
+    true_value = norm(label + np.where(dose == 3, dose * label, -dose), 2)
+    tails = [true_value.logcdf(-1), true_value.logsf(2)]
+    expected = np.select([reading == -1, reading == 2], tails, true_value.logpdf(reading))
+    assert_allclose(model.predict_proba(X), softmax(expected, axis=1), rtol=1e-10)
+
+
 def nothing_observed(x, label):
     pm.Normal("level", dims="label")
 

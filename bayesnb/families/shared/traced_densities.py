@@ -1,12 +1,13 @@
 """A traced function as NumPy functions: its terms' densities under many draws, and their draws."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pytensor.tensor as pt
-from pytensor.graph import vectorize_graph
+from pytensor.graph import graph_replace, vectorize_graph
+from pytensor.graph.traversal import ancestors, toposort
 
 from bayesnb.families.shared.pymc_graphs import GraphFunction
 from bayesnb.families.shared.tracing import Term, Trace
@@ -36,7 +37,10 @@ class TracedDensities:
         label = pt.vector(dtype="int64", shape=(1 if one_label else None,))
         replacements = dict(zip(self._stand_ins, draws, strict=True)) | {trace.label: label}
         try:
-            density = vectorize_graph(trace.row_density(term), replacements)
+            density = trace.row_density(term)
+            if one_label:
+                density = _with_bounds_for_cells(density, trace.columns)
+            density = vectorize_graph(density, replacements)
             return GraphFunction([*draws, *trace.columns, label], _with_inverses(density))
         except Exception:
             if one_label:
@@ -102,11 +106,28 @@ class TracedDensities:
         return np.reshape(drawn, (len(data), -1))
 
 
+def _with_bounds_for_cells(density: Any, columns: Sequence[Any]) -> Any:
+    """In the branch for cells that equal a bound, put the bound in their place.
+
+    The costly tail probability of a censored variable is then computed once, and not for each row.
+    """
+    replacements: dict[Any, Any] = {}
+    for node in toposort([density]):
+        if node.op != pt.switch:
+            continue
+        condition, at_bound, elsewhere = node.inputs
+        if condition.owner is None or condition.owner.op != pt.eq:
+            continue
+        cells, bound = condition.owner.inputs
+        if cells in columns and bound.type.shape == (1,):
+            at_bound = vectorize_graph(at_bound, {cells: bound.astype(cells.dtype)})
+            elsewhere = _replaced(elsewhere, replacements)  # it holds the other bound
+            replacements[node.outputs[0]] = pt.switch(condition, at_bound, elsewhere)
+    return _replaced(density, replacements)
+
+
 def _with_inverses(density: Any) -> Any:
     """Replace each triangular solve, which PyTensor would do row by row, by a matrix product."""
-    from pytensor.graph import graph_replace
-    from pytensor.graph.traversal import ancestors
-
     replacements = {}
     for variable in ancestors([density]):
         solve: Any = getattr(variable.owner and variable.owner.op, "core_op", None)
@@ -117,4 +138,8 @@ def _with_inverses(density: Any) -> Any:
                 matrix, identity, lower=solve.lower, unit_diagonal=solve.unit_diagonal, b_ndim=2
             )
             replacements[variable] = (inverse @ vectors[..., None])[..., 0]
-    return graph_replace(density, replacements, strict=False) if replacements else density
+    return _replaced(density, replacements)
+
+
+def _replaced(graph: Any, replacements: dict[Any, Any]) -> Any:
+    return graph_replace(graph, replacements, strict=False) if replacements else graph
