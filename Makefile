@@ -10,10 +10,7 @@ LOWEST_VENV ?= .venv-lowest
 LOWEST_TESTS ?= tests/calibration tests/classifiers/test_peers.py tests/cli/test_fit_predict.py \
 	tests/inference/test_arviz.py tests/inference/test_sample_kwargs.py tests/kernels \
 	tests/model/test_dask.py tests/readers
-# What differs between PyMC 5 with ArviZ 0.23 and PyMC 6 with ArviZ 1.
-PYMC_TESTS := tests/classifiers/test_workflow.py tests/families/test_contract.py tests/inference \
-	tests/families/test_likelihood.py tests/families/test_round_trip.py tests/persistence \
-	tests/plots tests/test_docs.py
+# The slow tests of what differs between PyMC 5 with ArviZ 0.23 and PyMC 6 with ArviZ 1.
 PYMC_SLOW_TESTS := tests/inference/test_models_folder.py::test_censored_readings \
 	tests/latent/test_published.py tests/weighting/test_round_trip.py
 
@@ -25,8 +22,7 @@ demo: install
 test: install
 	$(PYTEST)
 
-pymc: install
-	$(PYTEST) $(PYMC_TESTS)
+pymc: test
 	$(PYTEST) -m "" $(PYMC_SLOW_TESTS)
 
 slow: install

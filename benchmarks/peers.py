@@ -66,7 +66,10 @@ def _and_recalibrated(model):
 
 
 def _logistic(strengths):
-    return LogisticRegressionCV(alphas=1 / strengths, cv=3, scoring="neg_log_loss", max_iter=300)
+    model = LogisticRegressionCV(cv=3, scoring="neg_log_loss", max_iter=300)
+    if "alphas" in model.get_params():  # from scikit-learn 1.10 on
+        return model.set_params(alphas=1 / strengths)
+    return model.set_params(Cs=strengths)
 
 
 def for_tables():

@@ -245,12 +245,17 @@ def _best_penalty(design: Any, labels: Labels, folds: list[Fold]) -> float:
     return best
 
 
+def with_penalty(model: LogisticRegression, penalty: float) -> LogisticRegression:
+    """Set the penalty, which is `alpha` from scikit-learn 1.10 on, and `1 / C` before that."""
+    if "alpha" in model.get_params():
+        return model.set_params(alpha=penalty)
+    return model.set_params(C=1 / penalty)
+
+
 def _regress(model: Any, penalty: float, design: Any, labels: Labels) -> Any:
-    # scikit-learn 1.10 replaced the inverse penalty `C` with `alpha`.
-    setting = {"alpha": penalty} if "alpha" in model.get_params() else {"C": 1 / penalty}
     with warnings.catch_warnings():
         # Stopping short under a weak penalty only regularises, and the user cannot act on it.
         warnings.simplefilter("ignore", ConvergenceWarning)
         warnings.filterwarnings("ignore", "The number of unique classes")
-        model.set_params(**setting, solver="lbfgs", max_iter=200)
+        with_penalty(model, penalty).set_params(solver="lbfgs", max_iter=200)
         return model.fit(design, labels.codes, labels.weights / (labels.weights.mean() or 1))

@@ -10,6 +10,7 @@ from sklearn.metrics import log_loss
 
 import bayesnb as bnb
 from bayesnb.inputs.labels import Labels
+from bayesnb.studies.baselines import with_penalty
 from bayesnb.weighting.terms import shrunken_discriminants as discriminants
 from bayesnb.weighting.terms.shrunken_discriminants import Components, Shrinkage
 
@@ -53,7 +54,7 @@ def test_missing_cells_are_filled_in_from_the_rest_of_their_row():
 
 def test_a_faint_peak_is_found_in_spectra(fitted):
     X, y = spectra(600, seed=1)
-    peer = LogisticRegression(alpha=0.1, max_iter=1000).fit(*spectra(90))
+    peer = with_penalty(LogisticRegression(max_iter=1000), 0.1).fit(*spectra(90))
     assert log_loss(y, fitted.predict_proba(X)) < min(0.25, log_loss(y, peer.predict_proba(X)))
     assert fitted.predict_set(X)[np.arange(600), y].mean() > 0.85
 
@@ -98,7 +99,7 @@ def test_a_fingerprint_of_yes_and_no_is_read_like_one_of_numbers():
         model = make()
         model._sets = False
         losses.append(log_loss(y[120:], model.fit(X[:120], y[:120]).predict_proba(X[120:])))
-    peer = LogisticRegression(alpha=10).fit(bits[:120], y[:120])
+    peer = with_penalty(LogisticRegression(), 10).fit(bits[:120], y[:120])
     assert max(losses) < log_loss(y[120:], peer.predict_proba(bits[120:])) + 0.03
     assert abs(losses[0] - losses[1]) < 0.05
 
