@@ -80,6 +80,9 @@ class Histogram(Discrete):
     def mergeable(self) -> bool:
         return self.edges is not None
 
+    def _for_further_batches(self, stats: BinCounts) -> Self:
+        return replace(self, edges=[edges.tolist() for edges in stats.edges])
+
     def statistics(self, cells: Table, y: Labels) -> BinCounts:
         x = cells.floats()
         if self.edges is None:

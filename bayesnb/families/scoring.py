@@ -101,6 +101,12 @@ def replicate(
     return family.simulate(stats, params, codes, rng)
 
 
+def in_mergeable_form(family: Family, stats: Any) -> Family | None:
+    """Return the family as it can go on from `stats` batch by batch, or `None` if it cannot."""
+    fixed = family._for_further_batches(stats)
+    return fixed if fixed.mergeable else None
+
+
 def has_stale_predictive(family: Family) -> bool:
     """Whether a subclass has changed the likelihood, but not the closed form derived from it."""
     return family.conjugate and not is_up_to_date(family, "log_predictive", "log_likelihood")

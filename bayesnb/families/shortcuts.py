@@ -1,7 +1,7 @@
 """The private hooks through which a built-in family does some work faster, or more exactly."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar
 
 import numpy as np
 
@@ -61,6 +61,10 @@ class Shortcuts:
     def _log_cell_widths(self, stats: Any, x: np.ndarray, step: np.ndarray) -> np.ndarray:
         """Return what turns the evidence for `x` into the log probability of that very value."""
         return np.log(step)
+
+    def _for_further_batches(self, stats: Any) -> Self:
+        """Return the family with what it took from all rows fixed, if that makes it mergeable."""
+        return self
 
     @_stands_for("simulate")
     def _simulate_given(

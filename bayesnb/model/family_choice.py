@@ -15,7 +15,7 @@ import pandas as pd
 
 from bayesnb import families
 from bayesnb.families import Family, Gaussian, Histogram, Ignore
-from bayesnb.families.scoring import log_cell_widths
+from bayesnb.families.scoring import in_mergeable_form, log_cell_widths
 from bayesnb.inputs.hashing import hash_rows, mixed
 from bayesnb.inputs.labels import Labels, stacked_labels
 from bayesnb.inputs.table import FrameTable, SparseTable, Table
@@ -108,13 +108,14 @@ def for_further_batches(model: Model, features: Any) -> Specification:
     for group, block in zip(specification.groups, model.blocks, strict=True):
         family = group.family
         if not family.mergeable and np.isin(group.columns, automatic).any():
-            if not isinstance(family, Histogram):
+            mergeable = in_mergeable_form(family, block.stats)
+            if mergeable is None:
                 raise ValueError(
                     f"'auto' gave column {group.names[0]!r} the family {family!r}, which needs all "
                     "rows at once; give the first rows to partial_fit too, which chooses only "
                     "among families that can be updated"
                 )
-            family = replace(family, edges=[edges.tolist() for edges in block.stats.edges])
+            family = mergeable
         groups.append(replace(group, family=family))
     return replace(specification, groups=tuple(groups))
 

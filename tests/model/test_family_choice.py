@@ -72,3 +72,10 @@ def test_a_chosen_histogram_goes_on_learning_in_its_bins(kind):
     stats = model._model.blocks[0].stats
     bins = np.searchsorted(stats.edges[0], X[:, 0], side="right")
     assert np.allclose(stats.count, pd.crosstab(y, bins))
+
+
+def test_a_chosen_mixture_refuses_further_batches(data):
+    X, y = data
+    model = bnb.NaiveBayes("auto").fit(X[["modes"]], y)
+    with pytest.raises(ValueError, match="'auto' gave column 'modes' the family GaussianMixture"):
+        model.partial_fit(X[["modes"]], y)
