@@ -47,10 +47,18 @@ class Table(ABC):
 
     def rows(self, which: slice | np.ndarray) -> Self:
         """A slice of the rows, or those at some positions."""
+        return type(self)(self._rows(which), self.names, self._row_numbers(which))
+
+    def _row_numbers(self, which: slice | np.ndarray) -> Any:
+        """Return `index[which]`, without writing out a range for the sake of a few of its rows."""
         index = self.index
-        if isinstance(index, range) and not isinstance(which, slice):
-            index = np.arange(index.start, index.stop, index.step)
-        return type(self)(self._rows(which), self.names, index[which])
+        if isinstance(which, slice) or not isinstance(index, range):
+            return index[which]
+        positions = np.asarray(which)
+        if positions.dtype == bool:
+            positions = np.flatnonzero(positions)
+        from_start = positions.astype(int) % len(index)
+        return index.start + index.step * from_start
 
     def columns(self, positions: Positions) -> Self:
         """The columns at some positions."""
