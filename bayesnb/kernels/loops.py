@@ -18,6 +18,7 @@ TILE = 128  # rows turned on their side at a time, so that the innermost loop ru
 _SMALL = 1 / 256  # up to here, six terms of the series of `log1p` fill a double
 _HIGH_POWER = 2000  # a Student-t with this exponent nearly always has squares below `_SMALL`
 _WORDS_AHEAD = 16  # how early a word's evidence is asked from memory
+_ROWS_AHEAD = 4  # how early a sparse row is asked from memory
 
 
 @loop
@@ -368,7 +369,11 @@ def sum_counts(
     for row, k in enumerate(codes):
         order[ends[k]] = row
         ends[k] += 1
-    for i in order:
+    for place, i in enumerate(order):
+        # A class's rows lie all over the matrix, so ask for a later one while adding this one.
+        later = order[min(place + _ROWS_AHEAD, len(order) - 1)]
+        _prefetch_between(data, indptr[later], indptr[later + 1])
+        _prefetch_between(indices, indptr[later], indptr[later + 1])
         totals = out[codes[i]]
         weight = weights[i]
         for entry in range(np.uintp(indptr[i]), np.uintp(indptr[i + 1])):
@@ -389,6 +394,15 @@ def _prefetch(context: Any, address: Any) -> Any:
         builder.call(hint, [builder.inttoptr(arguments[0], pointer), word(0), word(3), word(1)])
 
     return numba.types.void(address), generate
+
+
+@loop
+def _prefetch_between(values: np.ndarray, start: int, stop: int) -> None:
+    """Ask for the first few cache lines, of 64 bytes each, of `values[start:stop]`."""
+    address = np.intp(values.ctypes.data) + start * values.strides[0]
+    size = (stop - start) * values.strides[0]
+    for offset in range(0, min(size + 63, 512), 64):
+        _prefetch(address + offset)  # type: ignore[call-arg]
 
 
 @loop
