@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose
 from scipy.stats import chisquare
 
 import bayesnb as bnb
+from bayesnb.families.joint import gibbs, normals
 from bayesnb.families.joint.gibbs import Chain, Rows, initial_prior
 
 SIZES = np.array([3])
@@ -48,10 +49,27 @@ def test_the_truth_has_a_uniform_rank_among_the_draws():
 
 
 @pytest.mark.slow
+def test_intervals_for_the_spread_cover_when_the_columns_are_independent():
+    """The prior then shrinks firmly to a diagonal, which is itself only an estimate."""
+    y = np.arange(60) % 2
+    covered = []
+    for seed in range(12):
+        X = np.random.default_rng(seed).normal(size=(60, 4)) + y[:, None]
+        model = bnb.BayesianNaiveBayes(bnb.JointMixture(), draws=100, random_state=0).fit(X, y)
+        low, high = model.idata_.posterior["sigma"].quantile([0.05, 0.95], ("chain", "draw")).values
+        covered.append((low < 1) & (high > 1))
+    assert np.mean(covered) >= 0.8
+
+
+@pytest.mark.slow
 @pytest.mark.sampler
-def test_it_agrees_with_nuts():
+def test_it_agrees_with_nuts(monkeypatch):
     import pymc as pm
 
+    # Each chain learns its own strengths, and NUTS is given one chain's. Two samplers can agree
+    # only under one prior, so all chains get the same strengths here.
+    for module in (gibbs, normals):
+        monkeypatch.setattr(module, "empirical_bayes_mean", lambda grid, fit: 8.0)
     rng = np.random.default_rng(0)
     y = np.repeat([0, 1], 25)
     side = rng.random(50) < 0.3 + 0.3 * y
@@ -67,6 +85,5 @@ def test_it_agrees_with_nuts():
         ours = model.idata_.posterior[name]
         mean = nuts.posterior[name].mean(("chain", "draw"))
         sd = nuts.posterior[name].std(("chain", "draw"))
-        # The fit also averages over the strengths that its chains learnt, which NUTS holds fixed.
         assert_allclose((ours.mean(("chain", "draw")) - mean) / sd, 0, atol=0.5, err_msg=name)
         assert_allclose(ours.std(("chain", "draw")) / sd, 1, atol=0.35, err_msg=name)

@@ -91,14 +91,14 @@ class Coding(Record):
     levelled: np.ndarray
 
     @classmethod
-    def of(cls, cells: Table, y: Labels, chooses: bool) -> Self:
-        """Fit the coding, with the columns in the order of the table. It `chooses` their maps."""
+    def of(cls, cells: Table, y: Labels) -> Self:
+        """Fit the coding, with the columns in the order of the table."""
         levels: list[tuple[Level, ...]] = []
         maps = []
         for position in range(cells.width):
             found = None
             if holds_numbers(cells.column(position)):
-                found = _map_of(cells.columns(np.array([position])).floats()[:, 0], y, chooses)
+                found = _map_of(cells.columns(np.array([position])).floats()[:, 0], y)
             levels.append(() if found else in_order(factorize(cells, position)[1]))
             maps.append(found)
         is_scored = np.array([isinstance(each, Margin) for each in maps])
@@ -182,7 +182,7 @@ class Coding(Record):
         return data
 
 
-def _map_of(x: np.ndarray, y: Labels, chooses: bool) -> Margin | Spike | None:
+def _map_of(x: np.ndarray, y: Labels) -> Margin | Spike | None:
     """Return the map of a column of numbers, or `None` if its few values are levels."""
     present = ~np.isnan(x)
     values, places = np.unique(x[present], return_inverse=True)
@@ -193,8 +193,7 @@ def _map_of(x: np.ndarray, y: Labels, chooses: bool) -> Margin | Spike | None:
     is_rest = np.arange(len(values)) != count.argmax()
     rest = count[is_rest].sum()
     if rest >= count.max() or rest < MIN_ROWS:
-        shares = _LINEAR_SHARES if chooses else _LINEAR_SHARES[:1]
-        margins = [Margin.of(values, count, share) for share in shares]
+        margins = [Margin.of(values, count, share) for share in _LINEAR_SHARES]
         return max(margins, key=partial(_normality, x[present], y.rows(np.flatnonzero(present))))
     margin = Margin.of(values[is_rest], count[is_rest], linear_share=0.05)
     bins = int(np.clip(rest // _ROWS_PER_BIN, 1, _MAX_BINS))

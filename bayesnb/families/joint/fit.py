@@ -39,9 +39,7 @@ _SMALL_STATE = 100_000  # numbers, beyond which only the last is kept
 
 def fit_mixture(cells: Table, y: Labels, components: int | None) -> JointPosterior:
     """Sample the posterior. The seeds are fixed, so the same rows always give the same fit."""
-    # Only an average over numbers of components chooses the maps and draws the starting gaps.
-    averages = components is None
-    coding = Coding.of(cells, y, averages)
+    coding = Coding.of(cells, y)
     data = coding.encode(cells)
     has_levels = np.array([len(levels) > 0 for levels in coding.levels])
     moments = Moments.of(cells.with_numbers(np.where(has_levels, 0 * data, data)), y)
@@ -61,7 +59,7 @@ def fit_mixture(cells: Table, y: Labels, components: int | None) -> JointPosteri
     kept = _STATES if counts[-1] * _component_size(rows) < _SMALL_STATE else 1
     held_out = np.random.default_rng(0).permutation(len(rows.labels))
     held_out = held_out[: min(len(held_out) // 8, _HELD_OUT) if len(counts) > 1 else 0]
-    starts = Starts(rows, averages)
+    starts = Starts(rows)
     jobs = list(product(range(replicates), counts))
 
     work = replicates * sweeps * (sum(counts) + _OVERHEAD * len(counts))
@@ -74,9 +72,8 @@ def fit_mixture(cells: Table, y: Labels, components: int | None) -> JointPosteri
     def run(job: tuple[int, int]) -> tuple[list[State], np.ndarray]:
         replicate, count = job
         rng = np.random.default_rng(job)
-        # Every other number of components starts within the classes. A fixed number never does,
-        # since no held-out rows would weigh that mode against the others.
-        turn = counts.index(count)
+        # Every other number of components starts within the classes, or every other pair of chains.
+        turn = counts.index(count) if len(counts) > 1 else replicate // 2
         start = starts.partition(count, bool(replicate % 2), bool(turn % 2), rng)
         chain = Chain(rows, start, initial_prior(rows, count), rng, starts.scores)
         return _run(chain, sweeps, kept, held_out, rows_each, advance)

@@ -1,6 +1,6 @@
 """The numbers' part of the mixture: a multivariate Student t for each component and class.
 
-    scale ~ InverseWishart(mean diagonal, worth `diagonal_rows` rows)
+    scale ~ InverseWishart(mean `diagonal`, worth `diagonal_rows` rows)
     covariance[k] ~ InverseWishart(mean `scale`, worth `rows` rows)
     mean[k, c] = centre[k] + shift[c] + interaction[k, c]
     centre[k] ~ Normal(0, covariance[k] / kappa_centre)
@@ -9,8 +9,8 @@
 
 A Student t is a normal whose precision has a gamma factor for each row (Liu and Rubin, 1995).
 Given those factors, the scale and the shifts, the rest is normal-inverse-Wishart. The scale's own
-posterior is taken as that of a covariance which all components share. Arrays have the axes
-(components, classes, columns), or some of them.
+posterior is taken as that of a covariance which all components share, and the diagonal has a vague
+prior. Arrays have the axes (components, classes, columns), or some of them.
 """
 
 from dataclasses import dataclass, replace
@@ -105,13 +105,26 @@ def draw_normals(
     return Normals(mean, root, np.ones((components, classes)), df), shift
 
 
-def with_drawn_scale(prior: NormalPrior, rng: np.random.Generator) -> NormalPrior:
-    """Add the error of the estimated scale, which all components have in common."""
-    if np.isinf(prior.scale_rows):
-        return prior
-    df = np.array([prior.scale_rows + len(prior.scale) + 1])
-    root = _wishart_root(prior.scale_rows * prior.scale[None], df, rng)[0]
-    return replace(prior, scale=np.linalg.inv(root.T @ root))
+def with_drawn_scale(prior: NormalPrior, rows: float, rng: np.random.Generator) -> NormalPrior:
+    """Add the error of a scale that was estimated from so many `rows`.
+
+    The diagonal to which the covariance is shrunk came from the same rows. However firm that prior
+    is about the correlations, it cannot make a variance surer than the rows do.
+    """
+    is_pooled = np.isfinite(prior.scale_rows)
+    scale = prior.scale
+    if rows:
+        strength = prior.diagonal_rows if is_pooled else prior.rows
+        worth = strength * rows / (strength + rows)
+        error = worth / rng.chisquare(worth + 2, len(scale)) - 1
+        share = strength / prior.scale_rows if is_pooled else 1.0
+        factor = np.sqrt(1 + share * error)
+        scale = scale * np.outer(factor, factor)
+    if is_pooled:
+        df = np.array([prior.scale_rows + len(scale) + 1])
+        root = _wishart_root(prior.scale_rows * scale[None], df, rng)[0]
+        scale = np.linalg.inv(root.T @ root)
+    return replace(prior, scale=scale)
 
 
 def predictive_normals(prior: NormalPrior, sums: NormalSums, shift: np.ndarray) -> Normals:

@@ -67,12 +67,9 @@ def log_density(coding: Coding, params: dict[str, Any], data: np.ndarray, y: Any
 
 def _normals(stem: str, prior: NormalPrior, components: int, classes: int) -> dict[str, Any]:
     columns = len(prior.scale)
-    of_scale = np.linalg.cholesky(prior.scale)
+    of_scale = pt.diag(pm.LogNormal(f"{stem}_diagonal_sd", np.log(np.diag(prior.scale)) / 2, 0.5))
     if np.isfinite(prior.diagonal_rows):
-        of_diagonal = np.diag(np.sqrt(np.diag(prior.scale)))
-        of_scale = (
-            of_diagonal @ _inverse_wishart(f"{stem}_scale", prior.diagonal_rows, 1, columns)[0]
-        )
+        of_scale @= _inverse_wishart(f"{stem}_scale", prior.diagonal_rows, 1, columns)[0]
     factor = of_scale @ _inverse_wishart(stem, prior.rows, components, columns)
 
     centre = pm.Normal(f"{stem}_centre_z", shape=(components, 1, columns))

@@ -18,12 +18,12 @@ _FILLING_SWEEPS = 15
 class Starts:
     """Partitions of some rows into components, and their `scores` with the gaps filled."""
 
-    def __init__(self, rows: Rows, draws_gaps: bool) -> None:
+    def __init__(self, rows: Rows) -> None:
         levels = one_hot(rows.codes, rows.sizes.sum())
         commonest = np.argsort(-levels.sum(axis=0), kind="stable")[:_MAX_LEVELS]
         self._levels = levels[:, commonest].astype(np.float32)
         self._rows = rows
-        self.scores = self._filled_scores() if draws_gaps else np.nan_to_num(rows.scores)
+        self.scores = self._filled_scores()
         self._scores = self.scores.astype(np.float32)
 
     def partition(

@@ -84,7 +84,7 @@ class State(Record):
         """Return the state under a prior whose estimated covariance has been drawn too."""
         if self.prior.normal is None:
             return self
-        normal = normals.with_drawn_scale(self.prior.normal, rng)
+        normal = normals.with_drawn_scale(self.prior.normal, self.sums.count.sum(), rng)
         return replace(self, prior=replace(self.prior, normal=normal))
 
     def only(self, kept: np.ndarray) -> Self:
