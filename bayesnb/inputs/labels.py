@@ -90,10 +90,13 @@ def _own_codes(y: Any) -> np.ndarray | None:
     if not (isinstance(y, np.ndarray) and y.dtype == np.intp and len(y) > 1000):
         return None
     # As unsigned numbers, negative labels are huge.
-    if y.view(np.uintp).max() >= MAX_CLASSES:
+    classes = int(y.view(np.uintp).max()) + 1
+    if classes > MAX_CLASSES:
         return None
-    count = np.bincount(y)
-    return np.arange(len(count)) if count.all() else None
+    for some in (y[:1000], y):
+        if np.bincount(some, minlength=classes).all():
+            return np.arange(classes)
+    return None
 
 
 def as_vector(y: Any, rows: int) -> Any:

@@ -21,12 +21,12 @@ SMALL_TABLE = 5000
 _choice: ContextVar[bool | None] = ContextVar("compiling", default=None)
 
 
-def numba_loops_for(cells: int) -> Any:
-    """The module of compiled loops if work on this many `cells` is worth it, else `None`."""
+def numba_loops_for(cells: int, module: str = "loops") -> Any:
+    """A `module` of compiled loops if work on this many `cells` is worth it, else `None`."""
     choice = _choice.get()
     if choice is None:
         choice = cells >= LARGE
-    return import_module("bayesnb.kernels.loops") if choice else None
+    return import_module(f"bayesnb.kernels.{module}") if choice else None
 
 
 def compiles_terms(training_cells: float, cells: int) -> bool:

@@ -6,35 +6,29 @@ import numba
 import numpy as np
 from llvmlite import ir
 from numba.core import cgutils
-from numba.extending import intrinsic
 
-from bayesnb.kernels.jit import loop
+from bayesnb.kernels.jit import intrinsic, loop
 
 BLOCK = 8  # doubles, which fill a cache line and the widest vector
 
 
 @intrinsic
 def prefetch(context: Any, address: Any) -> Any:
-    """A hint that `address` will soon be read. Any address is safe."""
+    """A hint to bring an `address` into the second cache. Any address is safe."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         pointer = cgutils.voidptr_t
         word = cgutils.int32_t
         kind = ir.FunctionType(ir.VoidType(), [pointer, word, word, word])
         hint = builder.module.declare_intrinsic("llvm.prefetch", [pointer], kind)
-        builder.call(hint, [builder.inttoptr(arguments[0], pointer), word(0), word(3), word(1)])
+        builder.call(hint, [builder.inttoptr(arguments[0], pointer), word(0), word(2), word(1)])
 
     return numba.types.void(address), generate
 
 
 @loop
-def prefetch_row(x: np.ndarray, row: int) -> None:
-    """Ask for a row of `x`, if it is longer than a cache line and lies together in memory."""
-    size = x.shape[1] * x.itemsize
-    if x.strides[1] == x.itemsize and size > 64:
-        address = np.intp(x.ctypes.data) + row * x.strides[0]
-        for offset in range(0, size, 64):
-            prefetch(address + offset)  # type: ignore[call-arg]
+def address_of_row(x: np.ndarray, row: int) -> Any:
+    return np.intp(x.ctypes.data) + row * x.strides[0]
 
 
 @loop
@@ -43,7 +37,7 @@ def prefetch_between(values: np.ndarray, start: int, stop: int) -> None:
     address = np.intp(values.ctypes.data) + start * values.strides[0]
     size = (stop - start) * values.strides[0]
     for offset in range(0, min(size + 63, 512), 64):
-        prefetch(address + offset)  # type: ignore[call-arg]
+        prefetch(address + offset)
 
 
 @intrinsic

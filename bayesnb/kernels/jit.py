@@ -5,6 +5,7 @@ from contextlib import suppress
 from typing import Any
 
 import numba
+import numba.extending
 
 _OPTIONS: dict[str, Any] = {"nogil": True, "fastmath": {"contract"}, "error_model": "numpy"}
 
@@ -22,3 +23,8 @@ def loop(function: Callable[..., Any]) -> Any:
 
         replace_cache(compiled)
     return compiled
+
+
+def intrinsic(typed: Callable[..., Any]) -> Any:
+    """Define an operation in LLVM's own terms. It sees the value of a constant argument."""
+    return numba.extending.intrinsic(prefer_literal=True)(typed)

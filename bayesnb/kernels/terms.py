@@ -9,7 +9,7 @@ import math
 import numpy as np
 
 from bayesnb.kernels.jit import loop
-from bayesnb.kernels.loops import log1p
+from bayesnb.kernels.normal import log1p
 from bayesnb.kernels.plain_terms import MAX_SHORTFALL
 
 _TILE = 512  # shortfalls whose logarithms are taken in one vectorised run

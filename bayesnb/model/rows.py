@@ -103,7 +103,7 @@ class RowsInMemory:
         if not all(group.family.mergeable for group in specification.groups):
             pieces = 1.0
         elif dense:  # a family may copy its piece, so keep it a small share of the table
-            pieces = dense / np.clip(dense / 32, 2**19, 2**22)
+            pieces = dense / np.clip(dense / 16, 2**19, 2**22)
         else:  # each piece brings statistics as large as the model
             pieces = table.stored / max(2**21, 100 * table.width)
 

@@ -13,7 +13,7 @@ from scipy import sparse
 from threadpoolctl import threadpool_limits
 
 import bayesnb as bnb
-from bayesnb.kernels import compiling, in_threads, loops, thread_count, threads
+from bayesnb.kernels import compiling, in_threads, normal, thread_count, threads
 
 pytestmark = pytest.mark.filterwarnings("ignore::bayesnb.Notice")
 seeded = settings(max_examples=25, deadline=None, derandomize=True, database=None)
@@ -95,7 +95,7 @@ def test_compiled_checks_name_the_cell(make, family, value):
 
 def test_the_vectorised_logarithm_is_exact():
     u = np.r_[0, np.logspace(-300, 300, 2001), np.linspace(0, 3, 1001)]
-    assert_allclose([loops.log1p(value) for value in u], np.log1p(u), rtol=1e-15)
+    assert_allclose([normal.log1p(value) for value in u], np.log1p(u), rtol=1e-15)
 
 
 @pytest.fixture(scope="module")

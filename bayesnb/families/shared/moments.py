@@ -170,7 +170,7 @@ class MomentsWithRange(Moments):
 
 def _in_one_pass(cells: Table, y: Labels) -> tuple[Moments, np.ndarray] | None:
     """Return the moments and the two ends of each column, or `None` if NumPy should find them."""
-    if not (loops := numba_loops_for(len(cells) * cells.width)):
+    if not (loops := numba_loops_for(len(cells) * cells.width, "normal")):
         return None
     sums = np.zeros((len(y.classes), 4, cells.width))
     ends = np.repeat([[np.inf], [-np.inf]], cells.width, axis=1)

@@ -50,7 +50,7 @@ class UnivariateDensity:
     def evidence(self, data: np.ndarray) -> np.ndarray:
         fields = list(vars(self).values())
         by_class = self.power is not None and all(np.ndim(each) == 2 for each in fields)
-        if by_class and (loops := numba_loops_for(data.size)):
+        if by_class and (loops := numba_loops_for(data.size, "normal")):
             fields = [np.array(each, float, order="C") for each in np.broadcast_arrays(*fields)]
             out = np.empty((len(data), *fields[0].shape))
             loops.student_cells(readonly(np.ascontiguousarray(data, float)), *fields, out)
@@ -67,13 +67,10 @@ class UnivariateDensity:
     def logpdf_sum(self, cells: Table) -> np.ndarray:
         """The evidence summed over columns, of shape (rows, classes)."""
         classes, width = self.location.shape
-        if loops := numba_loops_for(len(cells) * width):
+        if loops := numba_loops_for(len(cells) * width, "normal"):
             x = readonly(cells.numbers())
             out = np.empty((classes, len(cells)))
-            if self.power is None:
-                loops.normal_total(x, self.location, self.rate, self.offset, out)
-            else:
-                loops.student_total(x, self.location, self.rate, self.offset, self.power, out)
+            loops.total_density(x, self.location, self.rate, self.offset, self.power, out)
             if out.min(initial=0) > -(MAX_Z**2):
                 return out.T
         # NumPy is fastest with the longer axis last: columns, or classes when they are draws.
