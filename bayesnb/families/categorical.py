@@ -63,9 +63,8 @@ class CategoryCounts(LevelCounts):
         data = np.empty((cells.width, len(cells)), dtype=np.int32).T
         for position, where in enumerate(_positions(self)):
             codes, seen_levels = factorize(cells, position)
-            data[:, position] = np.array([*(where.get(level, -1) for level in seen_levels), -1])[
-                codes
-            ]
+            places = np.array([*(where.get(level, -1) for level in seen_levels), -1], np.int32)
+            data[:, position] = places.take(codes)
         return data
 
     def of_levels(self, levels: Sequence[tuple[Level, ...]]) -> np.ndarray:

@@ -6,7 +6,6 @@ ones.
 
 import numpy as np
 
-from bayesnb.kernels import tree_layout
 from bayesnb.kernels.jit import loop
 from bayesnb.kernels.tree_layout import (
     CHILD,
@@ -17,8 +16,6 @@ from bayesnb.kernels.tree_layout import (
     THRESHOLD,
     TIE,
 )
-
-_fill_row = loop(tree_layout.fill_row)
 
 
 @loop
@@ -229,70 +226,58 @@ def _split(rows: np.ndarray, column: np.ndarray, threshold: int) -> tuple[int, i
 
 @loop
 def find_leaves(
-    codes: np.ndarray,
-    starts: np.ndarray,
-    salts: np.ndarray,
-    nodes: np.ndarray,
-    roots: np.ndarray,
-    positions: np.ndarray,
-    fill: np.ndarray,
+    codes: np.ndarray, nodes: np.ndarray, roots: np.ndarray, positions: np.ndarray
 ) -> np.ndarray:
     """Find the leaf of each row in each tree, in an array of shape (trees, rows).
 
-    All rows go down a tree together, depth first. Those of a node are dealt from one of two lists
-    to the two ends of the other, which needs no branch.
+    The `codes` are numbered on, and none is missing. All rows go down a tree together, depth first.
+    Those of a node are dealt from one of two lists to the two ends of the other, without a branch.
     """
     size = codes.shape[1]
     leaves = np.empty((len(roots), size), np.int32)
     lists = np.empty((2, size), np.uint32)
-    is_above = np.empty(size, np.uint8)
     # Each waiting entry is a node, the start and the stop of its rows, and the list that has them.
     waiting = np.empty((MAX_DEPTH + 2, 4), np.int64)
     for tree in range(len(roots)):
         for i in range(size):
             lists[0, i] = i
-        _push(waiting, 0, np.int64(roots[tree]), 0, size, 0)
-        pending = 1
-        while pending:
-            pending -= 1
-            node = waiting[pending, 0]
-            start = waiting[pending, 1]
-            stop = waiting[pending, 2]
-            source = np.uintp(waiting[pending, 3])
-            child = np.int64(nodes[node, CHILD])
-            if child < 0:
-                for i in range(start, stop):
-                    leaves[tree, lists[source, np.uint32(i)]] = ~child
+        node = np.int64(roots[tree])
+        start = 0
+        stop = size
+        source = 0
+        pending = 0
+        while True:
+            child = np.int64(nodes[np.uintp(node), CHILD])
+            if child < 0 or start == stop:
+                for i in range(np.uintp(start), np.uintp(stop)):
+                    leaves[tree, lists[np.uintp(source), i]] = ~child
+                if not pending:
+                    break
+                pending -= 1
+                node = waiting[pending, 0]
+                start = waiting[pending, 1]
+                stop = waiting[pending, 2]
+                source = waiting[pending, 3]
                 continue
 
-            column = nodes[node, COLUMN]
-            threshold = nodes[node, THRESHOLD]
-            first_code = starts[column]
-            for i in range(np.uintp(start), np.uintp(stop)):
-                row = lists[source, i]
-                code = codes[np.uintp(column), row] + first_code
-                if code < first_code:
-                    code = fill[_fill_row(tree, column, salts[row], len(fill)), column]
-                is_above[i] = positions[tree, np.uintp(code)] > threshold
-
-            # The rows are dealt in a loop of its own, so that no store waits for those look-ups.
-            target = np.uintp(1) - source
+            column = np.uint32(nodes[np.uintp(node), COLUMN])
+            threshold = nodes[np.uintp(node), THRESHOLD]
+            target = 1 - source
             last = np.uintp(stop - 1)
             above = np.uintp(0)
             for i in range(np.uintp(start), np.uintp(stop)):
-                row = lists[source, i]
-                step_back = np.uintp(is_above[i])
-                lists[target, i - above] = row
-                lists[target, last - above] = row
-                above += step_back
+                row = lists[np.uintp(source), i]
+                is_above = positions[tree, codes[column, row]] > threshold
+                lists[np.uintp(target), i - above] = row
+                lists[np.uintp(target), last - above] = row
+                above += np.uintp(is_above)
 
             middle = stop - np.int64(above)
-            if middle < stop:
-                _push(waiting, pending, child + 1, middle, stop, target)
-                pending += 1
-            if start < middle:
-                _push(waiting, pending, child, start, middle, target)
-                pending += 1
+            _push(waiting, pending, child + 1, middle, stop, target)
+            pending += middle < stop
+            node = child
+            stop = middle
+            source = target
     return leaves
 
 

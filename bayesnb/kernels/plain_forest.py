@@ -17,7 +17,6 @@ from bayesnb.kernels.tree_layout import (
     THRESHOLD,
     TIE,
     Sapling,
-    fill_row,
 )
 
 
@@ -157,13 +156,7 @@ def _linked(cuts: np.ndarray) -> np.ndarray:
 
 
 def find_leaves(
-    codes: np.ndarray,
-    starts: np.ndarray,
-    salts: np.ndarray,
-    nodes: np.ndarray,
-    roots: np.ndarray,
-    positions: np.ndarray,
-    fill: np.ndarray,
+    codes: np.ndarray, nodes: np.ndarray, roots: np.ndarray, positions: np.ndarray
 ) -> np.ndarray:
     size = codes.shape[1]
     node = np.repeat(roots, size)  # of each path, by tree and then by row
@@ -171,13 +164,7 @@ def find_leaves(
     while len(moving):
         tree, row = np.divmod(moving, size)
         cut = nodes[node[moving]]
-        column = cut[:, COLUMN]
-        code = codes[column, row]
-        is_missing = code < 0
-        code = code + starts[column]
-        if is_missing.any():
-            stand_in = fill[fill_row(tree, column, salts[row], len(fill)), column]
-            code = np.where(is_missing, stand_in, code)
+        code = codes[cut[:, COLUMN], row]
         child = cut[:, CHILD] + np.where(positions[tree, code] > cut[:, THRESHOLD], 1, 0)
         node[moving] = child
         moving = moving[nodes[child, CHILD] >= 0]

@@ -118,7 +118,7 @@ class Discrete(ConjugateFamily):
         return prior.log_density(draws[self._parameter])
 
     def log_predictive(self, posterior: StackedDirichlet, data: np.ndarray) -> np.ndarray:
-        return _by_level(posterior.mean)[data]
+        return _by_level(posterior.mean).take(data, axis=0)
 
     def log_predictive_loo(
         self, prior: StackedDirichlet, stats: LevelCounts, data: np.ndarray, y: Labels

@@ -11,7 +11,7 @@ from bayesnb.inputs.levels import offsets
 from bayesnb.kernels import in_threads
 from bayesnb.kernels.plain_forest import grow_together
 from bayesnb.kernels.tree_layout import CHILD, Sapling, fill_row
-from bayesnb.records import Record
+from bayesnb.records import Record, once_per_record
 from bayesnb.weighting.terms.derived_features import DerivedFeatures
 
 # Their mean is smooth enough at this number, and prediction is linear in it.
@@ -102,17 +102,37 @@ class Trees(Record):
         a missing cell says nothing of the class.
         """
         codes = derived.codes[self.columns]
-        starts = offsets(derived.discretizer.sizes[self.columns])
-        salts = np.zeros(len(derived.table), np.int64)
-        if y is not None and codes.min(initial=0) < 0:
-            salts = _salts(_hashes(derived, self.columns))
-        return derived.forest_kernels.find_leaves(
-            codes, starts, salts, self.nodes, self.roots, self.positions, self.fill
-        )
+        gaps = np.flatnonzero(codes < 0)
+        codes += offsets(derived.discretizer.sizes[self.columns]).astype(codes.dtype)[:, None]
+        positions = self.positions
+        if len(gaps):
+            columns, rows = np.divmod(gaps, codes.shape[1])
+            if y is None:
+                turns = 0
+                positions = _positions_with_own_gaps(self)
+            else:
+                salts = _salts(_hashes(derived, self.columns))
+                turns = fill_row(0, columns, salts[rows], self.count)
+                positions = self._positions_with_gaps(self.count)
+            codes[columns, rows] = self.positions.shape[1] + turns * len(self.columns) + columns
+        # Narrow codes keep more rows in the processor's cache.
+        codes = codes.astype(np.uint16 if positions.shape[1] <= 2**16 else np.uint32)
+        return derived.forest_kernels.find_leaves(codes, self.nodes, self.roots, positions)
+
+    def _positions_with_gaps(self, turns: int) -> np.ndarray:
+        """Add a code for each column's gaps, as each of the next `turns` trees fills them."""
+        fills = (np.roll(self.fill, -turn, axis=0) for turn in range(turns))
+        of_gaps = [np.take_along_axis(self.positions, fill, axis=1) for fill in fills]
+        return np.hstack([self.positions, *of_gaps])
 
     def out_of_bag(self, derived: DerivedFeatures, y: Labels) -> np.ndarray:
         """Tell whether each tree was grown without each row, in an array (trees, rows)."""
         return _out_of_bag(_hashes(derived, self.columns), y, len(self.roots))
+
+
+@once_per_record
+def _positions_with_own_gaps(trees: Trees) -> np.ndarray:
+    return trees._positions_with_gaps(turns=1)
 
 
 class _Nursery:
