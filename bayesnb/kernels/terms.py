@@ -85,6 +85,25 @@ def draw_words(
 
 
 @loop
+def count_words(words: np.ndarray, starts: np.ndarray, binary: bool) -> np.ndarray:
+    """List each row's distinct words in order, as three arrays: the row, the word and its count."""
+    out = np.empty((3, len(words)), np.intp)
+    size = 0
+    for i in range(len(starts) - 1):
+        previous = -1
+        for word in np.sort(words[starts[i] : starts[i + 1]]):
+            if word != previous:
+                out[0, size] = i
+                out[1, size] = word
+                out[2, size] = 1
+                size += 1
+            elif not binary:
+                out[2, size - 1] += 1
+            previous = word
+    return out[:, :size]
+
+
+@loop
 def squared_distances(points: np.ndarray, means: np.ndarray, out: np.ndarray) -> None:
     """Fill `out[row, class]` with the squared distance from the class's mean.
 

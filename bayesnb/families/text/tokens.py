@@ -7,6 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from bayesnb.families.shared.dirichlet import StackedDirichlet
+from bayesnb.kernels import term_kernels
 from bayesnb.records import once_per_record
 
 
@@ -40,16 +41,12 @@ class Tokens(NamedTuple):
 
     def stored_counts(self) -> StoredCounts:
         """As `counts`, without the cost of building a sparse matrix for a few rows."""
-        rows = np.arange(len(self.starts) - 1).repeat(self.starts[1:] - self.starts[:-1])
-        cells, counts = np.unique(rows * self.size + self.words, return_counts=True)
-        return StoredCounts(
-            *np.divmod(cells, self.size), np.sign(counts) if self.binary else counts
-        )
+        rows, words, counts = term_kernels(True).count_words(self.words, self.starts, self.binary)
+        return StoredCounts(rows, words, counts)
 
     def log_predictive(self, posterior: StackedDirichlet) -> np.ndarray:
         """As `Multinomial.log_predictive`, up to a constant for each row."""
-        from bayesnb.kernels.terms import draw_words
-
+        draw_words = term_kernels(True).draw_words
         out = np.zeros((len(self.starts) - 1, 1, len(posterior.alpha)))
         draw_words(self.words, self.starts, self.binary, posterior.alpha, _totals(posterior), out)
         return out

@@ -119,6 +119,20 @@ class WeightedTerms(Model):
         """The place of each group's weights among the coefficients."""
         return set_slices(self.term_sets)
 
+    def weighted_sets(self, coefficients: np.ndarray) -> list[tuple[TermSet, np.ndarray]]:
+        """List each group of terms that has any weight among `coefficients`, with its weights."""
+        pairs = zip(self.term_sets, self.set_slices, strict=True)
+        return [(group, coefficients[terms]) for group, terms in pairs if coefficients[terms].any()]
+
+    @cached_property
+    def active_sets(self) -> list[tuple[TermSet, np.ndarray]]:
+        """The `weighted_sets` under the weights that predict."""
+        return self.weighted_sets(self.coefficients.centre)
+
+    @cached_property
+    def monotone_sets(self) -> list[MonotoneTerms]:
+        return [terms for terms in self.term_sets if isinstance(terms, MonotoneTerms)]
+
     @cached_property
     def term_of_part(self) -> np.ndarray:
         """For each part of any group, the position of the weight that it gets; -1 for none."""

@@ -20,7 +20,6 @@ from bayesnb.weighting.prediction.fitted import WeightedTerms
 from bayesnb.weighting.prediction.intervals import LogitMoments
 from bayesnb.weighting.regression.projection import Projection
 from bayesnb.weighting.sites.effects import SiteMoments, SiteOffsets, site_block
-from bayesnb.weighting.terms.base import TermSet
 from bayesnb.weighting.terms.derived_features import DerivedFeatures
 from bayesnb.weighting.terms.monotone import MonotoneTerms
 
@@ -88,7 +87,7 @@ class LinearPredictor:
         """Return the logits by the user's own columns."""
         model = self.model
         attribution = Attribution(model.specification, model.class_prior.log, len(self))
-        for group, weight in self._weighted_groups(self.coefficients):
+        for group, weight in self.model.weighted_sets(self.coefficients):
             group.attribute(self.derived, weight, attribution)
         _share_among_copies(self.derived, attribution)
 
@@ -106,7 +105,7 @@ class LinearPredictor:
         """Yield the terms that read words, with each row's weights."""
         if any(block.holds_documents for block in self.model.blocks):
             shrunk = self.coefficients * self._clip_factor(self._weighted_sum())
-            for group, weight in self._weighted_groups(shrunk):
+            for group, weight in self.model.weighted_sets(shrunk):
                 yield from group.document_terms(self.derived, weight)
 
     def moments(self, parameter_draws: int) -> LogitMoments:
@@ -154,10 +153,10 @@ class LinearPredictor:
         if self.model.projection is None:
             return np.empty(0, int)
         is_incomplete = self.derived.completeness() < 1
-        for terms in self.model.term_sets:
-            if isinstance(terms, MonotoneTerms) and terms.hands_on:
+        for terms in self.model.monotone_sets:
+            if terms.hands_on:
                 is_incomplete |= np.isnan(terms.values(self.derived))
-        return np.flatnonzero(is_incomplete)
+        return is_incomplete.nonzero()[0]
 
     @cached_property
     def _part_evidence(self) -> np.ndarray:
@@ -187,12 +186,6 @@ class LinearPredictor:
         ):
             yield self._incomplete[alike], matrix, lost
 
-    def _weighted_groups(self, coefficients: np.ndarray) -> Iterator[tuple[TermSet, np.ndarray]]:
-        """Yield each group of terms that has any weight, with its weights."""
-        for group, terms in zip(self.model.term_sets, self.model.set_slices, strict=True):
-            if np.count_nonzero(coefficients[terms]):
-                yield group, coefficients[terms]
-
     def _logits_from(self, weighted: np.ndarray) -> np.ndarray:
         """Return the logits that predict, given the `weighted` evidence plus the biases."""
         logits = self._without_site(weighted)
@@ -214,8 +207,8 @@ class LinearPredictor:
     def _weighted_sum(self) -> np.ndarray:
         """Return the sum of `_weighted_parts`, which complete rows get from compiled loops."""
         centre = self.model.coefficients.centre
-        weighted = np.repeat(centre[None, -len(self.model.classes) :], len(self), axis=0)
-        for group, weight in self._weighted_groups(centre):
+        weighted = centre[None, -len(self.model.classes) :].repeat(len(self), axis=0)
+        for group, weight in self.model.active_sets:
             group.add_weighted(self.derived, weight, weighted)
         weighted[~self.usable] = 0
         for batch in batches(len(self._incomplete), self.model.explanation_width):
@@ -238,7 +231,7 @@ class LinearPredictor:
         """Return the variance that the terms' own parameters give each logit."""
         model = self.model
         variance = np.zeros((len(self), len(model.classes)))
-        for group, weight in self._weighted_groups(model.coefficients.centre):
+        for group, weight in model.active_sets:
             seed = term_group_seed(model, model.term_sets.index(group))
             scale = model.unabsorbed if group.has_few_parameters else 1
             variance += scale * group.variance(self.derived, weight.clip(0), draws, seed)

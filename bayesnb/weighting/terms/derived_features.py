@@ -110,12 +110,22 @@ class DerivedFeatures:
         # The first term of a block that has been computed already is nearly always enough.
         for block in sorted(blocks, key=lambda block: block not in self._kept):
             for terms in (slice(1), slice(None)):
-                if not has_evidence.all():
-                    has_evidence |= self.log_density(block)[:, terms].any(axis=(1, 2))
+                has_evidence |= self.log_density(block)[:, terms].any(axis=(1, 2))
+                if has_evidence.all():
+                    return has_evidence
         return has_evidence
 
     def length(self, spec: BlockSpec) -> np.ndarray:
         return self.once(("length", spec.columns[0]), lambda: length(spec, self.table))
+
+    def relative_length(self, spec: BlockSpec, mean: float) -> np.ndarray:
+        """Give each document's length over a `mean`, as one column. An empty one has 1."""
+
+        def compute() -> np.ndarray:
+            relative = self.length(spec)[:, None] / mean
+            return np.where(relative > 0, relative, 1)
+
+        return self.once(("length", spec.columns[0], mean), compute)
 
     @cached_property
     def values(self) -> np.ndarray:

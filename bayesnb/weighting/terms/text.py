@@ -133,15 +133,14 @@ class TextTerms(CountedTerms):
 
     def _factors(self, derived: DerivedFeatures) -> np.ndarray:
         """Give the factor on each row's evidence under each of the powers."""
-        relative_length = derived.length(self.spec) / self.mean_length
-        relative_length = np.where(relative_length > 0, relative_length, 1)
         scale = self.mean_word_count**self.word_count_power
-        return relative_length[:, None] ** self._exponents / scale
+        return derived.relative_length(self.spec, self.mean_length) ** self._exponents / scale
 
     def _scaled(self, by_variant: list[np.ndarray], derived: DerivedFeatures) -> np.ndarray:
         factors = self._factors(derived)
         factors = factors.reshape(factors.shape + (1,) * (by_variant[0].ndim - 2))
-        return np.concatenate([each * factors for each in by_variant], axis=1)
+        scaled = [each * factors for each in by_variant]
+        return scaled[0] if len(scaled) == 1 else np.concatenate(scaled, axis=1)
 
     def _clipped(self, by_variant: list[np.ndarray], derived: DerivedFeatures) -> np.ndarray:
         return soft_clip(self._scaled(by_variant, derived), self.clip_scale)

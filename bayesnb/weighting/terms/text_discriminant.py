@@ -24,6 +24,7 @@ from bayesnb.weighting.terms.base import (
     JOINT_CLIP_SCALE,
     OverRows,
     TermSet,
+    add_clipped,
     clipped_variance,
     soft_clip,
 )
@@ -129,6 +130,9 @@ class TextDiscriminant(TermSet):
             place = pd.Index(self.keys).get_indexer(_keys(derived.encoded(self.block)))
             scores[place >= 0] = self.held_out[place[place >= 0]]
         return soft_clip(scores[:, None], self.clip_scale)
+
+    def add_weighted(self, derived: DerivedFeatures, weight: np.ndarray, out: np.ndarray) -> None:
+        add_clipped(derived, self._scores(derived)[:, None], weight, self.clip_scale, out)
 
     def cross_fitted(
         self, train: DerivedFeatures, y: Labels, test: DerivedFeatures, y_test: Labels
