@@ -21,7 +21,14 @@ from bayesnb.families.protocol.scoring import Scorer
 from bayesnb.families.shared.dirichlet import StackedDirichlet
 from bayesnb.families.shared.discrete import Discrete, LevelCounts, count_levels
 from bayesnb.inputs.labels import Labels
-from bayesnb.inputs.levels import Level, factorize, in_order, position_of_each, positions_in
+from bayesnb.inputs.levels import (
+    Level,
+    factorize,
+    in_order,
+    position_of_each,
+    positions_in,
+    truth_values,
+)
 from bayesnb.inputs.table import Table
 from bayesnb.kernels import numba_loops_for, readonly
 from bayesnb.limits import require_room_for_levels
@@ -56,6 +63,9 @@ class CategoryCounts(LevelCounts):
 
     @staticmethod
     def _union(first: tuple[Level, ...], second: tuple[Level, ...]) -> tuple[Level, ...]:
+        for words, others in ((first, second), (second, first)):
+            if set(others) <= set(truth_values(words).values()):
+                return words
         return in_order(first + second)
 
     def positions(self, cells: Table) -> np.ndarray:

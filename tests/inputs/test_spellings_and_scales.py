@@ -139,3 +139,17 @@ def test_the_limit_on_ordered_levels_holds_over_all_batches():
     model = bnb.NaiveBayes(bnb.Ordinal()).partial_fit(np.arange(600)[:, None], np.arange(600) % 2)
     with pytest.raises(ValueError, match="1,200 or more"):
         model.partial_fit(np.arange(600, 1200)[:, None], np.arange(600) % 2)
+
+
+@pytest.mark.parametrize("words_first", [True, False])
+def test_truth_values_count_alike_as_words_and_as_booleans(words_first):
+    rng = np.random.default_rng(0)
+    y = rng.integers(2, size=200)
+    booleans = pd.DataFrame({"member": rng.random(200) < 0.3 + 0.4 * y})
+    words = booleans.astype(str)
+    first, second = (words, booleans) if words_first else (booleans, words)
+    batches = bnb.NaiveBayes(bnb.Categorical()).fit(first[:100], y[:100])
+    batches.partial_fit(second[100:], y[100:])
+    whole = bnb.NaiveBayes(bnb.Categorical()).fit(words, y)
+    assert_allclose(batches.predict_proba(words), whole.predict_proba(words))
+    assert_allclose(batches.predict_proba(booleans), whole.predict_proba(words))
