@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from bayesnb.atomic import replacing
 from bayesnb.cli.classes import find_class
@@ -14,6 +13,7 @@ from bayesnb.cli.own_families import import_families
 from bayesnb.cli.terminal import holding_notices, progress, say
 from bayesnb.export.sql import query
 from bayesnb.loading import load_with_note
+from bayesnb.readers.convert import numbers_among
 from bayesnb.readers.options import ReadSettings
 
 _FLAGS_BY_ENDING = {
@@ -67,19 +67,12 @@ def run_export(
         write_table([card.table], out)
     else:
         keep = [name.strip() for names in choices.keep for name in names.split(",")]
-        codes = _missing_codes(recipe)
+        codes = [code for code in numbers_among(recipe.missing) if np.isfinite(code)]
         text = query(card._formula, choices.table.split("."), choices.dialect, keep, codes)
         with replacing(out) as draft:
             draft.write_text(text + "\n", encoding="utf-8", newline="")
     say("\n".join([*card._account(), *_units(recipe, card)]))
     say(f"Wrote the scorecard to {out}")
-
-
-def _missing_codes(recipe: ReadSettings) -> list[float]:
-    """Return the numbers among the words that `--missing` gave when the model was fitted."""
-    words = pd.Series(list(recipe.missing), dtype="str").str.replace(",", ".")
-    numbers = pd.to_numeric(words, errors="coerce")
-    return numbers[np.isfinite(numbers)].tolist()
 
 
 def _units(recipe: ReadSettings, card: Any) -> Iterator[str]:

@@ -44,8 +44,7 @@ class Converter:
         self.numbers = Quantities(log, sep, units, options.decimal, recipe.decimal)
         self.dates = Dates(log, units, options.date_order, recipe.date_orders or {})
         self._learning = learning
-        codes = _values_of(pa.array(options.missing, pa.large_string()), ".")
-        self._missing_codes = codes[~np.isnan(codes)]
+        self._missing_codes = numbers_among(options.missing)
         self._note = log.note
         self._missing = (MISSING | set(options.missing)) - set(options.not_missing) | {""}
         self._not_numbers = MISSING_AMONG_NUMBERS - set(options.not_missing) | self._missing
@@ -200,6 +199,12 @@ class Converter:
         unseen = pd.isna(np.array(found, object)) & ~pd.Index(distinct).isin(self._missing)
         self._note("unseen-levels", _UNSEEN, raw, unseen[codes])
         return np.where(unseen, np.array(distinct, object), np.array(found, object)).tolist()
+
+
+def numbers_among(words: Sequence[str]) -> np.ndarray:
+    """Return the values of those words of `--missing` that are numbers."""
+    values = _values_of(pa.array(words, pa.large_string()), ".")
+    return values[~np.isnan(values)]
 
 
 def _as_text(raw: Raw) -> pa.Array:
