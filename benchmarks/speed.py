@@ -100,7 +100,9 @@ def one_row(**contenders):
 
 
 def ratio(method, peer, ours):
-    theirs, own = seconds(peer), seconds(ours)
+    """Time the two in turns, so that a busy spell of the machine does not fall on one alone."""
+    turns = [(seconds(peer, 0.2), seconds(ours, 0.2)) for _ in range(5)]
+    theirs, own = np.min(turns, axis=0)
     return {method: theirs / own, "fit ms" if method == "fit" else "predict ms": 1e3 * own}
 
 

@@ -85,8 +85,12 @@ def store(context: Any, x: Any, i: Any, j: Any, values: Any) -> Any:
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         cells = _Cells(context, builder, x, arguments, values.count)
-        operands = [arguments[3], cells.pointer, cgutils.int32_t(1), cells.is_inside]
-        _call(builder, f"llvm.masked.store.{cells.suffix}", ir.VoidType(), operands)
+        with builder.if_else(cells.are_all_inside) as (whole, masked):
+            with whole:
+                builder.store(arguments[3], cells.pointer, align=1)
+            with masked:
+                operands = [arguments[3], cells.pointer, cgutils.int32_t(1), cells.is_inside]
+                _call(builder, f"llvm.masked.store.{cells.suffix}", ir.VoidType(), operands)
 
     return numba.types.void(x, numba.intp, numba.intp, values), generate
 

@@ -153,7 +153,7 @@ def _candidates(
 def _residual_moments(state: FitState) -> tuple[np.ndarray, np.ndarray]:
     """Return the rows that are not yet predicted well, and their residuals and then variances."""
     regression = state.regression
-    proba = np.exp(state.log_proba())
+    proba = np.exp(state.log_proba)
     residuals = regression.residuals(proba)
     variances = proba * (1 - proba) * regression.counts
     rows = np.flatnonzero(np.abs(residuals).max(axis=0) > _MIN_RESIDUAL * regression.counts)
@@ -180,6 +180,8 @@ def _select_significant(best: list[Key], candidates: _Candidates, noise: float) 
 def _unexplained(state: FitState) -> float:
     """Return the share of the labels' log loss that the fit leaves."""
     regression = state.regression
-    left = -regression.log_likelihood(state.log_proba())
-    without_terms = -regression.log_likelihood(regression.log_proba(0 * state.coefficients))
+    left = -regression.log_likelihood(state.log_proba)
+    without_terms = -regression.log_likelihood(
+        regression.normalised(np.zeros_like(state.log_proba))
+    )
     return left / max(without_terms, 1e-300)

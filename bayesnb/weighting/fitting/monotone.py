@@ -141,7 +141,7 @@ def notify_if_contradicted(
     The test is the score test of that weight. It ignores what the other terms could absorb, so it
     errs towards silence.
     """
-    proba = np.exp(state.log_proba())
+    proba = np.exp(state.log_proba)
     residuals = state.regression.residuals(proba)
     variances = state.regression.counts * proba[0] * (1 - proba[0])
     for constraint in constraints_in(state.term_sets):

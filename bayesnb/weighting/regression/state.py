@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -45,8 +46,9 @@ class FitState:
     def weights(self) -> np.ndarray:
         return self.coefficients[: len(self.regression.priors)]
 
+    @cached_property
     def log_proba(self) -> np.ndarray:
-        """Return the training rows' log probabilities, of shape (classes, rows)."""
+        """The training rows' log probabilities, of shape (classes, rows)."""
         return self.regression.log_proba(self.coefficients)
 
     def with_terms(self, term_sets: Sequence[TermSet], evidence: np.ndarray) -> Self:

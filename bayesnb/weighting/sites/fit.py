@@ -91,7 +91,7 @@ def fit_sites(
     classes = len(model.classes)
     labels = np.eye(classes)[state.regression.codes] * state.regression.counts[:, None]
 
-    rows = SiteRows(state.log_proba().T, labels, _membership(sites, len(block.stats.seen)))
+    rows = SiteRows(state.log_proba.T, labels, _membership(sites, len(block.stats.seen)))
     posterior = RandomIntercepts.of(rows)[0]
     of_sites = _Effects(None, rows, posterior, posterior.moments()[0][:-1])
     names = derived.discretizer.names(model.specification.schema.names)
@@ -107,14 +107,14 @@ def fit_sites(
         mean=mean,
         variance=variance,
         nodes=_normal_nodes(classes),
-        pooled=_pooled_offset(of_sites.rows._replace(offset=state.log_proba().T), sites),
+        pooled=_pooled_offset(of_sites.rows._replace(offset=state.log_proba.T), sites),
         interactions=tuple(map(_as_interaction, crossed)),
         common_variance=np.maximum(variance[-1] - between_sites, 0),
     )
 
     # The shift goes into the bias, and the offsets that the regression and `pooled` hold lose it.
     moments = offsets.moments(block, derived)
-    shift = _shift_to_observed_shares(state.log_proba().T, offsets, moments, labels)
+    shift = _shift_to_observed_shares(state.log_proba.T, offsets, moments, labels)
     coefficients = state.coefficients.copy()
     coefficients[-classes:] += shift
     state = replace(state, coefficients=coefficients).with_offset((moments.mean - shift).T)
@@ -150,7 +150,7 @@ def _with_average_new_site(
     """Shift a new site, so that it would give the rows the mean risk of the known sites."""
     rows = np.flatnonzero(known.positions >= 0)
     known = SiteMoments(*(values[rows] for values in known))
-    logits = state.with_offset(None).log_proba().T[rows]
+    logits = state.with_offset(None).log_proba.T[rows]
     sizes = np.bincount(known.positions)
     each_site_equal = sizes.mean() / sizes[known.positions, None]
     expected = each_site_equal * softmax(offsets.averaged(logits, known))
@@ -177,7 +177,7 @@ def _backfitted(
     """Refit the weights given all effects, and then each set of effects given everything else."""
     offset = np.sum([each.offset for each in effects], axis=0)
     state = state.with_offset(offset.T).solved(TOLERANCE).with_offset(None)
-    of_terms = state.log_proba().T
+    of_terms = state.log_proba.T
     refitted = []
     for old in effects:
         offset = offset - old.offset
