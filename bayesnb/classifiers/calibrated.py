@@ -19,6 +19,7 @@ from bayesnb.explanations.columns import slot_importance
 from bayesnb.inference import nuts
 from bayesnb.inference.coords import require_free_names
 from bayesnb.inputs.table import Table
+from bayesnb.kernels import threads_for
 from bayesnb.model.class_prior import ClassPrior
 from bayesnb.model.fitted import Model, aligned_groups, softmax
 from bayesnb.model.row_sample import spread_positions
@@ -208,7 +209,8 @@ class CalibratedNaiveBayes(BatchMixin, WeightPosteriorMixin, ExplainingMixin, Cl
         base = Model(specification, classes, effective.count, prior, blocks, chains)
         require_free_names(base, RESERVED_NAMES)
         base = nuts.sample_blocks(base, rows, False, self.sample_kwargs)
-        model, regression = fit_weights(base, observations, rows, choices, self._sets)
+        with threads_for(len(sample.table), sample.table.width):
+            model, regression = fit_weights(base, observations, rows, choices, self._sets)
         if self.inference == "nuts" and regression.priors:
             model = sampled(model, regression, sample.table, self.sample_kwargs)
         importance = _importance(model, sample, regression.weighted(model.coefficients.centre).T)

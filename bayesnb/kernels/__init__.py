@@ -8,7 +8,7 @@ from bayesnb.kernels.dispatch import (
     readonly,
     term_kernels,
 )
-from bayesnb.kernels.threads import in_threads, thread_count
+from bayesnb.kernels.threads import in_threads, thread_count, threads_for
 
 __all__ = [
     "compiles_terms",
@@ -19,4 +19,5 @@ __all__ = [
     "readonly",
     "term_kernels",
     "thread_count",
+    "threads_for",
 ]

@@ -9,7 +9,7 @@ import sys
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar, copy_context
 from functools import cache
 from threading import Lock
@@ -22,6 +22,10 @@ Piece = TypeVar("Piece")
 Result = TypeVar("Result")
 
 _nested: ContextVar[bool] = ContextVar("nested", default=False)
+
+# Below both sizes, the steps of a fit are so short that threads mostly wait for the GIL.
+_THREADED_ROWS = 4000
+_THREADED_CELLS = 100_000
 
 
 @cache
@@ -67,6 +71,20 @@ def thread_count() -> int:
         numba.threading_layer()  # raises unless the user has started Numba's threads
         limits.append(numba.get_num_threads())
     return max(1, min(limits))
+
+
+@contextmanager
+def threads_for(rows: int, columns: int) -> Iterator[None]:
+    """Keep a job of many steps on one thread, and BLAS too, if its table is small."""
+    if rows >= _THREADED_ROWS or rows * columns >= _THREADED_CELLS:
+        yield
+        return
+    token = _nested.set(True)
+    try:
+        with _serial_blas:
+            yield
+    finally:
+        _nested.reset(token)
 
 
 def in_threads(work: Callable[[Piece], Result], pieces: Sequence[Piece]) -> Iterator[Result]:
