@@ -253,7 +253,7 @@ def test_what_cannot_work_is_refused():
 
 
 @pytest.mark.filterwarnings("ignore:column 0 alone tells the class")
-@pytest.mark.parametrize(("gap", "spread"), [(0, 4), (10, 1)])
+@pytest.mark.parametrize(("gap", "spread"), [(0, 4), (10, 1), (200, 1)])
 def test_a_class_keeps_its_own_spread_beside_a_wide_or_distant_one(gap, spread):
     y = np.arange(400) % 2
     rows = np.random.default_rng(0).normal(size=(400, 2))

@@ -22,7 +22,7 @@ from bayesnb.records import Record
 
 _FEW_VALUES = 5  # a column of numbers with no more is one of levels
 # A map that is half normal score tames skew, but bends a column whose classes lie far apart.
-_LINEAR_SHARES = (0.5, 0.95)
+_LINEAR_SHARES = (0.5, 1.0)
 _ROWS_PER_BIN = 15
 _MAX_BINS = 3
 _POINTS_PER_BIN = 8  # that stand for a bin in a mean or a median

@@ -23,7 +23,7 @@ from bayesnb.families.protocol.priors import empirical_bayes_mean
 from bayesnb.records import Record
 
 _ROWS = 2.0 ** np.arange(-1, 12, 0.5)
-_KAPPAS = 2.0 ** np.arange(-5, 13)
+_KAPPAS = 2.0 ** np.arange(-15, 13)  # the weakest suits classes that lie 200 spreads apart
 _DFS = 2.0 ** np.arange(2.5, 8)
 
 
