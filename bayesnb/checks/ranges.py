@@ -208,9 +208,13 @@ def out_of_range(model: Model, table: Table) -> Iterator[Finding]:
         given = cells.numbers()
     except ValueError:  # prediction reports the first such cell, which may not be among these
         return
-    advice = "check the unit and the decimal mark, since such probabilities are extrapolations"
     far = _far_cells(ranges, given)
-    tiny = _tiny_cells(ranges, given, model.count.sum()) & ~far.any(axis=0)
+    tiny = _tiny_cells(ranges, given, model.count)
+    if not np.count_nonzero(far | tiny):
+        return
+
+    tiny &= ~far.any(axis=0)
+    advice = "check the unit and the decimal mark, since such probabilities are extrapolations"
     for faulty, fault in ((far, "far outside"), (tiny, "far smaller than is usual in")):
         if not faulty.any():
             continue
@@ -234,7 +238,7 @@ def _far_cells(ranges: Ranges, given: np.ndarray) -> np.ndarray:
         x[:, ranges.logged] = np.log(np.where(to_log > 0, to_log, np.nan))
     beyond = np.abs(x - ranges.centre) - ranges.reach
     far = beyond > _MIN_DISTANCE * ranges.spread
-    if not far.any():
+    if not np.count_nonzero(far):
         return far
 
     present = np.isfinite(x).sum(axis=0)
@@ -245,21 +249,23 @@ def _far_cells(ranges: Ranges, given: np.ndarray) -> np.ndarray:
     return far & (2 * far.sum(axis=0) > present)
 
 
-def _tiny_cells(ranges: Ranges, given: np.ndarray, training_rows: float) -> np.ndarray:
+def _tiny_cells(ranges: Ranges, given: np.ndarray, class_count: np.ndarray) -> np.ndarray:
     """Mark the tiny cells, in the columns where most of those that are not zero are so.
 
     A smaller unit takes values towards zero, which is seldom many standard deviations away.
     """
-    is_nonzero = np.abs(given) > 0
-    tiny = is_nonzero & (np.abs(given) < ranges.tiny)
-    if not tiny.any():
+    size = np.abs(given)
+    tiny = size < ranges.tiny
+    if not np.count_nonzero(tiny):
         return tiny
 
+    is_nonzero = size > 0
+    tiny &= is_nonzero
     nonzero = is_nonzero.sum(axis=0)
     tiny &= 2 * tiny.sum(axis=0) > nonzero
     for j in np.flatnonzero(tiny.any(axis=0)):
         nearest_to_zero = max(ranges.lowest[j], -ranges.highest[j])
-        if training_rows >= _MIN_ROWS_TO_RULE_OUT and nearest_to_zero > 3 * ranges.tiny[j]:
+        if class_count.sum() >= _MIN_ROWS_TO_RULE_OUT and nearest_to_zero > 3 * ranges.tiny[j]:
             continue
         # A value that recurs counts once, as when a column is held at its mean.
         values = given[is_nonzero[:, j], j]
