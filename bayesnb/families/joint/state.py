@@ -28,7 +28,8 @@ class MixturePrior(Record):
         """The main hyperparameters, by which the priors of two chains can be compared."""
         strengths = [self.concentration.sum()]
         if self.normal is not None:
-            strengths += [self.normal.rows, self.normal.kappa, self.normal.df]
+            normal = self.normal
+            strengths += [normal.rows, normal.kappa, normal.kappa_centre, normal.df]
         return strengths
 
 
