@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 from scipy.stats import chisquare
 
 import bayesnb as bnb
-from bayesnb.families.joint import gibbs, normals
+from bayesnb.families.joint import normals
 from bayesnb.families.joint.gibbs import Chain, Rows, initial_prior
 
 SIZES = np.array([3])
@@ -61,15 +61,23 @@ def test_intervals_for_the_spread_cover_when_the_columns_are_independent():
     assert np.mean(covered) >= 0.8
 
 
+def hold_prior(monkeypatch, prior):
+    """Give every chain the `prior`. It still estimates the scale, which NUTS samples too."""
+
+    def with_learnt_scale(chain, state):
+        scale = normals._with_learnt_covariance(prior.normal, state.sums)[0].scale
+        chain.prior = replace(prior, normal=replace(prior.normal, scale=scale))
+        return chain.state()
+
+    monkeypatch.setattr(Chain, "_with_learnt_prior", with_learnt_scale)
+    monkeypatch.setattr(normals, "_learnt_rows", lambda *_: prior.normal.diagonal_rows)
+
+
 @pytest.mark.slow
 @pytest.mark.sampler
 def test_it_agrees_with_nuts(monkeypatch):
     import pymc as pm
 
-    # Each chain learns its own strengths, and NUTS is given one chain's. Two samplers can agree
-    # only under one prior, so all chains get the same strengths here.
-    for module in (gibbs, normals):
-        monkeypatch.setattr(module, "empirical_bayes_mean", lambda grid, fit: 8.0)
     rng = np.random.default_rng(0)
     y = np.repeat([0, 1], 25)
     side = rng.random(50) < 0.3 + 0.3 * y
@@ -81,6 +89,10 @@ def test_it_agrees_with_nuts(monkeypatch):
     with model.to_pymc(X, y):
         nuts = pm.sample(900, tune=300, chains=1, random_seed=0, progressbar=False)
 
+    # Each chain learns its own prior, and NUTS was given the most typical one. Two samplers can
+    # agree only under one prior, so the chains are run again under that one.
+    hold_prior(monkeypatch, model._model.blocks[0].prior)
+    model.fit(X, y)
     for name in ("mu", "sigma", "corr", "level_prob"):
         ours = model.idata_.posterior[name]
         mean = nuts.posterior[name].mean(("chain", "draw"))
