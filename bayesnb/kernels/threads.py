@@ -75,11 +75,12 @@ def thread_count() -> int:
 
 @contextmanager
 def threads_for(rows: int, columns: int) -> Iterator[None]:
-    """Keep a job of many steps on one thread, and BLAS too, if its table is small."""
-    if rows >= _THREADED_ROWS or rows * columns >= _THREADED_CELLS:
-        yield
-        return
-    token = _nested.set(True)
+    """Run a job of many steps on our threads alone, or on one thread if its table is small.
+
+    BLAS's threads spin for a while after each call, and would take the cores from the next step.
+    """
+    is_small = rows < _THREADED_ROWS and rows * columns < _THREADED_CELLS
+    token = _nested.set(is_small or _nested.get())
     try:
         with _serial_blas:
             yield

@@ -2,6 +2,7 @@
 
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
+from threading import get_ident
 
 import joblib
 import numpy as np
@@ -123,6 +124,17 @@ def test_threads_and_workers_change_no_bit(large):
 
 def blas_threads(_=None):
     return {pool["num_threads"] for pool in threads._pools("blas").info()}
+
+
+@pytest.mark.skipif(thread_count() < 2 or not blas_threads(), reason="needs two threads and BLAS")
+@pytest.mark.parametrize(("rows", "is_threaded"), [(100, False), (100_000, True)])
+def test_a_job_of_many_steps_keeps_blas_to_one_thread_between_them(rows, is_threaded):
+    with threadpool_limits(2, "blas"):
+        with threads.threads_for(rows, 10):
+            workers = set(in_threads(lambda _: get_ident(), range(4)))
+            assert blas_threads() == {1}
+        assert blas_threads() == {2}
+    assert (get_ident() not in workers) == is_threaded
 
 
 @pytest.mark.skipif(thread_count() < 2 or not blas_threads(), reason="needs two threads and BLAS")

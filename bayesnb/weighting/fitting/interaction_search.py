@@ -7,6 +7,7 @@ import numpy as np
 
 from bayesnb.inputs.labels import Labels
 from bayesnb.kernels import in_threads
+from bayesnb.model.blocks import batches
 from bayesnb.progress import progress
 from bayesnb.weighting.regression.solver import ROUGH_TOLERANCE
 from bayesnb.weighting.regression.state import FitState
@@ -116,13 +117,12 @@ def _candidates(
     """Score each way to cross one of `parents` with one more column, but for those `held`."""
     log_bayes_factors = tables.term_kernels.log_bayes_factors
 
-    all_levels = np.array([tables.cell((number,)) for number in range(len(tables.features))])
     rows, moments = _residual_moments(state)
     classes = len(state.regression.log_prior)
     scale = (classes - 1) / moments.shape[1]
     sizes = np.array([feature.size for feature in tables.features])
     columns = np.array([feature.column for feature in tables.features])
-    levels = all_levels.take(rows, axis=1)
+    levels = _levels(tables, rows)
     affordable = state.regression.counts.sum() / _ROWS_PER_CELL
     max_cells = np.clip(affordable, _MIN_CELLS, _MAX_CELLS / classes)
 
@@ -148,6 +148,18 @@ def _candidates(
                 taken.add(frozenset(key))
                 gains[key] = gain[rank]
     return _Candidates(gains, tried)
+
+
+def _levels(tables: ContingencyTables, rows: np.ndarray) -> np.ndarray:
+    """Return the level of every feature in some `rows`, of shape (features, rows)."""
+    levels = np.empty((len(tables.features), len(rows)), np.int32)
+
+    def fill(features: slice) -> None:
+        for number in range(features.start, features.stop):
+            levels[number] = tables.cell((number,)).take(rows)
+
+    list(in_threads(fill, list(batches(len(levels), len(rows)))))
+    return levels
 
 
 def _residual_moments(state: FitState) -> tuple[np.ndarray, np.ndarray]:
