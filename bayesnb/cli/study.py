@@ -167,9 +167,10 @@ def _print_findings(result: Study) -> None:
         print("\n" + textwrap.fill(printable(sentence), width))
     if (event := result._analysis.event) is not None:
         print("\n" + printable(f"The event is {event!r}."))
-    table = Table("model", box=box.SIMPLE_HEAD)
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    table.add_column("model", overflow="fold")
     for heading in _HEADINGS.values():
         table.add_column(heading, justify="right")
     for name, scores in result.table.assign(auc=result._analysis.auc["estimate"]).iterrows():
         table.add_row(Text(printable(name)), *(f"{scores[key]:.3f}" for key in _HEADINGS))
-    Console().print(table)
+    Console().print("", table, "")

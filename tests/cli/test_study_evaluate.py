@@ -36,6 +36,14 @@ def test_without_a_file_it_studies_the_bundled_data(run):
     assert "malignant" in Path("bayesnb-study.html").read_text(encoding="utf-8")
 
 
+@pytest.mark.slow
+def test_the_table_cuts_no_name_at_80_columns(run, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "80")
+    result = run("study --method point --method recalibrated")
+    assert any(line.split()[:1] == ["recalibrated"] for line in result.stdout.splitlines())
+    assert "…" not in result.stdout
+
+
 RNG = np.random.default_rng(0)
 P2, P3 = RNG.dirichlet([1, 1], 50), RNG.dirichlet([1, 1, 1], 50)
 K2, K3 = np.arange(50) % 2, np.arange(50) % 3
