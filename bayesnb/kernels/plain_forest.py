@@ -1,4 +1,4 @@
-"""What the loops of `forest` do, in NumPy, for tables too small to be worth a compilation.
+"""What `tree_growth` and `forest` do, in NumPy, for tables too small to be worth a compilation.
 
 All trees are handled together, one depth at a time.
 """
@@ -44,7 +44,7 @@ class _Rows(NamedTuple):
 def grow_together(
     saplings: Sequence[Sapling], classes: int, bins: int, min_score: float
 ) -> list[np.ndarray]:
-    """Grow the nodes of each tree by the rule of `forest.grow`, though with other random draws."""
+    """Grow each tree's nodes by the rule of `tree_growth.grow`, though with other random draws."""
     rows = _Rows(
         np.repeat(np.arange(len(saplings)), [len(sapling.labels) for sapling in saplings]),
         np.vstack([sapling.positions.T for sapling in saplings]).astype(np.int32),

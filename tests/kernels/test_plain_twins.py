@@ -9,7 +9,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import bayesnb as bnb
-from bayesnb.kernels import dispatch, forest, plain_forest, plain_terms, terms
+from bayesnb.kernels import dispatch, plain_forest, plain_terms, terms, tree_growth
 from bayesnb.kernels.tree_layout import Sapling
 from bayesnb.weighting.terms import trees
 
@@ -22,7 +22,7 @@ def test_a_fit_and_its_predictions_are_the_same_in_both(monkeypatch):
     gappy = X.mask(rng.random(X.shape) < 0.05)
     # The two growers draw different random numbers, so both fits get the compiled one's trees.
     monkeypatch.setattr(
-        trees, "grow_together", lambda each, *limits: [forest.grow(*s, *limits) for s in each]
+        trees, "grow_together", lambda each, *limits: [tree_growth.grow(*s, *limits) for s in each]
     )
     results = []
     for small_table in (0, 10**9):
@@ -52,7 +52,7 @@ def test_both_growers_make_the_same_cuts_where_nothing_is_left_to_chance(seed):
     ]
     together = plain_forest.grow_together(saplings, 3, 32, 3.0)
     for sapling, nodes in zip(saplings, together, strict=True):
-        assert_array_equal(nodes, forest.grow(*sapling, 3, 32, 3.0))
+        assert_array_equal(nodes, tree_growth.grow(*sapling, 3, 32, 3.0))
     assert sum(map(len, together)) > 15
 
 

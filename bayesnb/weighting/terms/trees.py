@@ -162,7 +162,7 @@ class _Nursery:
             saplings, positions = zip(*map(self._sapling, trees), strict=True)
             return grow_together(saplings, *limits), list(positions)
 
-        from bayesnb.kernels.forest import grow
+        from bayesnb.kernels.tree_growth import grow
 
         def grow_one(tree: int) -> tuple[np.ndarray, np.ndarray]:
             sapling, positions = self._sapling(tree)
