@@ -210,6 +210,7 @@ def out_of_range(model: Model, table: Table) -> Iterator[Finding]:
         return
     far = _far_cells(ranges, given)
     tiny = _tiny_cells(ranges, given, model.count)
+    # Every prediction comes here, and on one row `count_nonzero` is quicker than `any`.
     if not np.count_nonzero(far | tiny):
         return
 
